@@ -1,0 +1,1 @@
+"""Where stage functions run: in this process, or on Spark's executors."""

@@ -1,0 +1,27 @@
+"""Runs stages on this machine's cores."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import joblib
+import pyarrow as pa
+
+from psirag_ops.arrays import Floats
+from psirag_ops.engine.protocol import Rows, Task
+
+
+class LocalEngine:
+    def __init__(self) -> None:
+        self.workers: int = joblib.cpu_count()
+
+    def share(self, matrix: Floats) -> Rows:
+        return matrix
+
+    def map(
+        self, stage: Callable[[Task], pa.Table], tasks: Sequence[Task], *, holds_gil: bool = False
+    ) -> Iterator[pa.Table]:
+        if len(tasks) < 2:
+            return map(stage, tasks)
+        backend = "loky" if holds_gil else "threading"
+        parallel = joblib.Parallel(self.workers, backend=backend, return_as="generator", batch_size=1)
+        results: Iterator[pa.Table] = parallel(joblib.delayed(stage)(task) for task in tasks)
+        return results

@@ -1,0 +1,21 @@
+"""Failures that a user can act on. Each message names the cause and the next step."""
+
+
+class PsiragError(Exception):
+    """Base of every expected failure; the command line prints it without a traceback."""
+
+
+class InputError(PsiragError, ValueError):
+    """A query, a filter or a setting is not valid."""
+
+
+class UnavailableError(PsiragError):
+    """A store or a model server did not answer; the same call may work later."""
+
+
+class ConflictError(PsiragError):
+    """Another run holds the corpus, or has published since this one began."""
+
+
+class RefusedError(PsiragError):
+    """A gate or a check stopped the run. The live version is unchanged."""

@@ -1,0 +1,130 @@
+"""A folder on any fsspec file system, whose files appear whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec.implementations.local import LocalFileSystem
+
+from psirag_ops.errors import InputError
+
+PARTIAL = ".partial"
+
+
+@dataclass(frozen=True)
+class Folder:
+    fs: fsspec.AbstractFileSystem
+    path: str
+
+    @classmethod
+    def at(cls, location: str | os.PathLike[str]) -> "Folder":
+        location = os.fspath(location)
+        if "://" not in location:  # fsspec would read "::" in a plain path as a chain of URLs
+            return cls(LocalFileSystem(), Path(location).expanduser().absolute().as_posix())
+        try:
+            # Other machines write here too, so a remembered listing would be wrong.
+            fs, path = fsspec.url_to_fs(location, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"cannot open {location.partition('://')[0]}:// locations: {error}") from None
+        return cls(fs, path.rstrip("/"))
+
+    @property
+    def local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(self.fs, self.child(name))
+
+    def __str__(self) -> str:
+        return self.path if self.local else str(self.fs.unstrip_protocol(self.path))
+
+    def child(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    def names(self) -> list[str]:
+        """What is directly inside, sorted; nothing if the folder does not exist."""
+        try:
+            paths = [path.rstrip("/") for path in self.fs.ls(self.path, detail=False)]
+        except FileNotFoundError:
+            return []
+        return sorted(path.rpartition("/")[2] for path in paths if path != self.path)
+
+    def exists(self, name: str) -> bool:
+        return bool(self.fs.exists(self.child(name)))
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(self.child(name))
+
+    def clear(self) -> None:
+        """Remove the folder and everything in it."""
+        if self.local:  # fsspec's `rm` would read brackets in the path as a pattern
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self.path)
+        else:
+            for path in self.fs.find(self.path):
+                self.fs.rm_file(path)
+
+    def read(self, name: str) -> bytes:
+        return bytes(self.fs.cat_file(self.child(name)))
+
+    def write(self, name: str, data: bytes | str) -> None:
+        with self.writing(name) as file:
+            file.write(data.encode() if isinstance(data, str) else data)
+
+    def create(self, name: str, data: bytes) -> None:
+        """Write a file only if it is not there; of two who race, one gets `FileExistsError`."""
+        if not self.local:
+            self.fs.pipe_file(self.child(name), data, mode="create")
+            return
+        self.write(aside := f"{uuid.uuid4().hex}{PARTIAL}", data)
+        try:
+            os.link(self.child(aside), self.child(name))
+        finally:
+            self.remove(aside)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
+        """A file that takes its name only once it is whole and on disk."""
+        if not self.local:
+            upload = self.fs.open(self.child(name), "wb", autocommit=False)
+            try:
+                with upload:
+                    yield upload
+            except BaseException:
+                upload.discard()
+                raise
+            upload.commit()
+            return
+        aside = Path(self.child(f"{uuid.uuid4().hex}{PARTIAL}"))
+        aside.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with aside.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            aside.replace(self.child(name))
+        finally:
+            aside.unlink(missing_ok=True)
+
+    @contextmanager
+    def parquet(self, name: str) -> Iterator[pq.ParquetFile]:
+        opener: Any = pa.OSFile if self.local else self.fs.open
+        with opener(self.child(name)) as file:
+            yield pq.ParquetFile(file)
+
+    def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        with self.parquet(name) as file:
+            return file.read(columns)
+
+    def write_table(self, name: str, table: pa.Table) -> None:
+        with self.writing(name) as file:
+            pq.write_table(table, file)

@@ -1,0 +1,116 @@
+"""All settings of a corpus: from flags, then `PSIRAG_*` variables, then a TOML file."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, SecretStr, ValidationError, model_validator
+
+from psirag_ops.errors import InputError
+from psirag_ops.settings.base import Section, explain
+from psirag_ops.settings.llm import LlmSettings
+from psirag_ops.settings.read import ReadSettings
+from psirag_ops.settings.search import SearchSettings
+from psirag_ops.settings.serve import ServeSettings
+from psirag_ops.settings.tree import TreeSettings
+
+
+class ChunkSettings(Section):
+    max_tokens: int = Field(512, ge=32, le=8192)
+    """In the encoder's tokens, title, headings and prompt included. The encoder's own limit lowers it."""
+
+
+class EmbedSettings(Section):
+    model: str = "ibm-granite/granite-embedding-small-english-r2"
+    query_prompt: str | None = None
+    document_prompt: str | None = None
+    """Both default to the prompts that the model declares."""
+
+
+class RefreshSettings(Section):
+    max_tokens: int | None = Field(None, ge=0)
+    """The most language-model tokens, prompts and replies together, that one run may spend."""
+    keep_versions: int = Field(3, ge=2)
+    canaries: Path | None = None
+    """A BEIR folder. A version is blocked if its Recall@5 on these questions drops by more than..."""
+    canary_drop: float = Field(0.02, ge=0, le=1)
+
+
+class Settings(Section):
+    source: str | None = None
+    index: str | None = None
+    """The work folder, a path or an fsspec URL. It also holds the embedded store."""
+    name: str = Field("default", pattern=r"^[a-z0-9][a-z0-9_-]{0,47}$")
+    postgres: SecretStr | None = None
+    opensearch: SecretStr | None = None
+    builder: Literal["psi", "raptor"] = "psi"
+    engine: Literal["local", "spark"] = "local"
+    partition_by: str | None = None
+    """A metadata field, `document_id` or `readers`: one tree for each of its values."""
+
+    read: ReadSettings = Field(default_factory=ReadSettings)
+    chunk: ChunkSettings = Field(default_factory=ChunkSettings)
+    embed: EmbedSettings = Field(default_factory=EmbedSettings)
+    tree: TreeSettings = Field(default_factory=TreeSettings)
+    llm: LlmSettings = Field(default_factory=LlmSettings)
+    refresh: RefreshSettings = Field(default_factory=RefreshSettings)
+    search: SearchSettings = Field(default_factory=SearchSettings)
+    serve: ServeSettings = Field(default_factory=ServeSettings)
+
+    @model_validator(mode="after")
+    def _both_servers_or_neither(self) -> Self:
+        if (self.postgres is None) != (self.opensearch is None):
+            raise ValueError("--postgres and --opensearch go together; give both or neither")
+        return self
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Flags that are None count as not given; a section's flags are a dict, as in `llm={"url": ...}`."""
+    return parse_settings(read_toml(config) if config else {}, **flags)
+
+
+def parse_settings(written: Mapping[str, Any], **flags: Any) -> Settings:
+    """Like `load_settings`, from a file's parsed contents."""
+    try:
+        return Settings.model_validate(_merge(written, _environment(), flags))
+    except ValidationError as error:
+        raise InputError(f"bad setting: {explain(error)}. See docs/settings.md") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the settings file {path}: {error}") from None
+
+
+def _environment() -> dict[str, Any]:
+    """`PSIRAG_INDEX` sets `index`, and `PSIRAG_LLM_URL` sets `url` in `[llm]`. Lists and tables are JSON."""
+    found: dict[str, Any] = {}
+    for variable, value in os.environ.items():
+        if not variable.startswith("PSIRAG_") or not value:
+            continue
+        name = variable.removeprefix("PSIRAG_").lower()
+        section, _, key = name.partition("_")
+        if name in Settings.model_fields:
+            found[name] = value
+        elif section in Settings.model_fields and Settings.model_fields[section].default_factory:
+            try:
+                found.setdefault(section, {})[key] = json.loads(value) if value[0] in "[{" else value
+            except ValueError as error:
+                raise InputError(f"{variable} is not valid JSON: {error}") from None
+    return found
+
+
+def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, Mapping) and isinstance(merged.get(key, {}), Mapping):
+                merged[key] = _merge(merged.get(key, {}), value)
+            elif value is not None:
+                merged[key] = value
+    return merged

@@ -1,0 +1,7 @@
+"""The `[serve]` section."""
+
+from psirag_ops.settings.base import Section
+
+
+class ServeSettings(Section):
+    pass

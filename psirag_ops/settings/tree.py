@@ -1,0 +1,7 @@
+"""The `[tree]` section."""
+
+from psirag_ops.settings.base import Section
+
+
+class TreeSettings(Section):
+    pass

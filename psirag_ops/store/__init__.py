@@ -1,0 +1,1 @@
+"""Where versions are published and read: a folder, or Postgres with OpenSearch."""

@@ -1,0 +1,101 @@
+"""What search needs from a store, and what a run needs to publish to one."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol
+
+from psirag_ops.arrays import Floats, Ints, Mask
+from psirag_ops.store.manifest import Manifest, Status
+from psirag_ops.store.nodes import Node, Nodes
+from psirag_ops.store.scope import Scope
+
+Kind = Literal["chunks", "abstracts"]
+
+
+class Ranking(NamedTuple):
+    """Best first; equal scores by ref."""
+
+    refs: Ints
+    scores: Floats
+
+
+class Branches(NamedTuple):
+    """Distinct nodes in no order, those out of scope included, so that a descent can pass through them."""
+
+    refs: Ints
+    scores: Floats
+    layers: Ints
+    visible: Mask
+
+
+class View(Protocol):
+    """One version as one caller sees it. Apart from `branches`, nothing out of scope is returned.
+
+    A ref is the store's handle on a node within this version. Within a layer, refs sort as ids do.
+    """
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
+        """The `k` highest cosines; with `among`, exactly, and of those refs only."""
+
+    def matching(
+        self, terms: Sequence[str], k: int, *, kind: Kind = "chunks", among: Ints | None = None
+    ) -> Ranking:
+        """The `k` highest BM25 scores (Lucene's formula, each distinct term once) above zero."""
+
+    def linked(self, keys: Collection[int], limit: int) -> Mapping[int, Ints]:
+        """The chunks that hold each link key. A key that none hold, or more than `limit`, is left out."""
+
+    def branches(
+        self, parents: Ints | None, vector: Floats | None = None, *, centroids: bool = True
+    ) -> Branches:
+        """The children of `parents`, or the roots for None, scored against `vector` (0 without one).
+
+        An abstract is scored by its centroid, or else by its own text's vector.
+        """
+
+    def parents(self, refs: Collection[int]) -> Mapping[int, Ints]:
+        """Each node's parents; a node with none in scope is left out."""
+
+    def refs(self, ids: Collection[str]) -> Mapping[str, int]:
+        """Unknown ids are left out."""
+
+    def nodes(self, refs: Collection[int]) -> Mapping[int, Node]:
+        """In the order asked for."""
+
+    def scan(self) -> Iterator[Node]:
+        """Every node, by layer and id."""
+
+
+class Store(Protocol):
+    """Read-only and thread-safe. Raises `UnavailableError` when it cannot be reached."""
+
+    def status(self) -> Status:
+        """Raises `PsiragError` if nothing is published."""
+
+    def view(self, scope: Scope) -> AbstractContextManager[View]:
+        """Pins the live version: neither a publish nor `gc` disturbs the view until it is closed."""
+
+    def close(self) -> None: ...
+
+
+class Publisher(Protocol):
+    """Writes aside, then moves one pointer. Every step may be killed and run again."""
+
+    def status(self) -> Status | None:
+        """None until a version is live. Lists only versions that have been live."""
+
+    def stage(self, manifest: Manifest, nodes: Nodes) -> None:
+        """Store a version, numbered above all in `status`, unseen by readers. Clears unfinished ones."""
+
+    def counts(self, version: int) -> Mapping[str, int]:
+        """Nodes that each part of the store really holds for `version`, by the part's name."""
+
+    def switch(self, version: int, *, expected: int | None, refreshed: datetime) -> None:
+        """Make a staged or kept version live; `ConflictError` unless `expected` is live now."""
+
+    def retain(self, versions: Collection[int]) -> None:
+        """Remove every version but these and the live one."""

@@ -1,0 +1,67 @@
+"""Each distinct text's vector, computed once."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from psirag_ops.arrays import Floats, to_column, to_matrix
+from psirag_ops.embed.encoder import get_encoder
+from psirag_ops.errors import PsiragError
+from psirag_ops.keys import digest
+from psirag_ops.store.manifest import EncoderInfo
+from psirag_ops.work.cache import FLUSH_SECONDS, Cache, Keys, key_array
+
+_FIRST_STEP = 16_000  # characters
+
+
+@dataclass(frozen=True)
+class VectorCache:
+    cache: Cache
+    encoder: EncoderInfo
+
+    @staticmethod
+    def schema(dimensions: int) -> pa.Schema:
+        return pa.schema([("key", pa.string()), ("vector", pa.list_(pa.float32(), dimensions))])
+
+    def embed(self, texts: Sequence[str], advance: Callable[[int], None] = lambda _: None) -> int:
+        """Encode and store those that are new, and return how many. If none is, no model is loaded."""
+        by_key = {digest(text): text for text in texts}
+        missing = sorted(self.cache.missing(by_key), key=lambda key: len(by_key[key]))
+        advance(len(texts) - len(missing))
+        ends = np.cumsum([len(by_key[key]) for key in missing])
+        start, step = 0, float(_FIRST_STEP)
+        with self.cache.writer() as writer:
+            while start < len(missing):
+                encoder, began = get_encoder(self.encoder), time.monotonic()
+                keys = missing[start : np.searchsorted(ends, ends[start] + step, side="right")]
+                vectors = encoder.documents([by_key[key] for key in keys])
+                writer.add(pa.table({"key": keys, "vector": to_column(vectors)}))
+                advance(len(keys))
+                start += len(keys)
+                # Whatever the hardware, a step is about as much work as a crash may lose.
+                step *= min(4.0, FLUSH_SECONDS / (time.monotonic() - began + 1e-3))
+        return len(missing)
+
+    def load(self, text_keys: Keys) -> Floats:
+        """One row for each key, in order."""
+        wanted = key_array(text_keys)
+        vectors = np.empty((len(wanted), self.encoder.dimensions), np.float32)
+        found = np.zeros(len(wanted), bool)
+        first = pc.index_in(wanted, wanted).to_numpy()
+        parts = list(self.cache.parts(wanted, ["key"]))
+        rows = pc.index_in(pa.chunked_array([c for p in parts for c in p["key"].chunks], pa.string()), wanted)
+        places = rows.to_numpy()
+        found[places] = True
+        if not found[first].all():
+            raise PsiragError(f"vectors are missing from {self.cache.folder}; run `psirag index` again")
+        start = 0
+        for part in self.cache.parts(wanted, ["vector"]):
+            vectors[places[start : start + len(part)]] = to_matrix(part["vector"])
+            start += len(part)
+        repeats = np.flatnonzero(~found)
+        vectors[repeats] = vectors[first[repeats]]
+        return vectors
