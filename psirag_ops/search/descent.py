@@ -1,0 +1,35 @@
+"""Vector search from the top of the tree down."""
+
+import numpy as np
+
+from psirag_ops.arrays import Floats, Ints
+from psirag_ops.settings.search import SearchSettings
+from psirag_ops.store.protocol import Ranking, View
+
+
+def best(refs: Ints, scores: Floats, k: int | None = None) -> Ranking:
+    order = np.lexsort((refs, -scores))[:k]
+    return Ranking(refs[order], scores[order])
+
+
+def descend(view: View, vector: Floats, k: int, settings: SearchSettings) -> Ranking:
+    """The best `k` of the chunks that the beam reaches, or the store's own search if the scope hides any.
+
+    A hidden chunk pulls its ancestors' vectors and takes a place in the beam, so a descent would lose
+    recall to documents that the caller cannot see, and find few hits under a narrow filter.
+    """
+    centroids = settings.descent == "centroids"
+    level = view.branches(None, vector, centroids=centroids)
+    if not level.visible.all():
+        return view.nearest(vector, k)
+    refs, scores = [], []
+    while True:
+        leaves = level.layers == 0
+        refs.append(level.refs[leaves])
+        scores.append(level.scores[leaves])
+        if leaves.all():
+            break
+        beam = best(level.refs[~leaves], level.scores[~leaves], settings.beam)
+        level = view.branches(beam.refs, vector, centroids=centroids)
+    distinct, first = np.unique(np.concatenate(refs), return_index=True)
+    return best(distinct, np.concatenate(scores)[first], k)
