@@ -1,5 +1,8 @@
 """Failures that a user can act on. Each message names the cause and the next step."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PsiragError(Exception):
     """Base of every expected failure; the command line prints it without a traceback."""
@@ -19,3 +22,15 @@ class ConflictError(PsiragError):
 
 class RefusedError(PsiragError):
     """A gate or a check stopped the run. The live version is unchanged."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wraps an import that only an optional extra of the package satisfies."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PsiragError(
+            f"{error.name} is not installed; install psirag-ops with its `{extra}` extra: "
+            f'pip install ".[{extra}]" in a checkout'
+        ) from error

@@ -1,3 +1,7 @@
+import os
+from pathlib import Path
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -5,4 +9,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = []
+pytest_plugins = [f"tests.support.{path.stem}" for path in sorted(Path(__file__).parent.glob("support/*.py"))]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_settings_from_the_developers_shell():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("PSIRAG_")]:
+            if not name.startswith("PSIRAG_TEST_"):
+                patch.delenv(name)
+        yield

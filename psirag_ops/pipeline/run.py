@@ -34,6 +34,8 @@ class Run:
     progress: Progress
     live: Manifest | None
     """The version that was live when the run began."""
+    confirmed: bool = False
+    """The user has said to go ahead where a gate would refuse."""
 
     @property
     def folder(self) -> Folder:

@@ -66,25 +66,31 @@ class Settings(Section):
             raise ValueError("--postgres and --opensearch go together; give both or neither")
         return self
 
+    def folder_only(self) -> Self:
+        """Without the servers: a folder named outright beats servers from the environment or a file."""
+        return self.model_copy(update={"postgres": None, "opensearch": None})
+
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Flags that are None count as not given; a section's flags are a dict, as in `llm={"url": ...}`."""
-    return parse_settings(read_toml(config) if config else {}, **flags)
-
-
-def parse_settings(written: Mapping[str, Any], **flags: Any) -> Settings:
-    """Like `load_settings`, from a file's parsed contents."""
+    written = _read_file(config) if config else {}
     try:
         return Settings.model_validate(_merge(written, _environment(), flags))
     except ValidationError as error:
         raise InputError(f"bad setting: {explain(error)}. See docs/settings.md") from None
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def _read_file(path: Path) -> dict[str, Any]:
+    """Relative paths in it start from the file's own folder. Its `[airflow]` table is the DAG's to read."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the settings file {path}: {error}") from None
+    written.pop("airflow", None)
+    for table, key in ((written, "source"), (written, "index"), (written.get("refresh"), "canaries")):
+        if isinstance(table, dict) and isinstance(value := table.get(key), str) and "://" not in value:
+            table[key] = os.path.normpath(path.absolute().parent / Path(value).expanduser())
+    return written
 
 
 def _environment() -> dict[str, Any]:

@@ -63,7 +63,7 @@ class Facets:
 
 @dataclass(frozen=True)
 class Scope:
-    """A node is in scope if each of its audiences shares a group with the caller and every condition holds."""
+    """A node is in scope if the caller is in each of its audiences, and every condition holds."""
 
     groups: frozenset[str] | None = frozenset()
     """None is the operator, who reads everything."""
@@ -126,7 +126,7 @@ def _range(name: str, operator: str, value: Any) -> Range:
 
 
 def _flatten(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested fields get dotted names, and a list gives each of its items. A record's `metadata` is no level."""
+    """Nested fields get dotted names, those under `metadata` plain ones too. A list gives each item."""
     for name, value in fields.items():
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, dict):

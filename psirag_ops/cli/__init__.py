@@ -1,0 +1,45 @@
+"""The `psirag` command. Commands import what is heavy only when they run."""
+
+import os
+import sys
+from importlib import import_module
+
+import typer
+
+from psirag_ops.cli.output import err, plain
+from psirag_ops.errors import PsiragError
+
+app = typer.Typer(
+    help="Index documents into a Ψ-RAG tree, keep it fresh, and query it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _module, _names in {
+    "refresh": ["index", "plan", "rollback", "gc"],
+    "query": ["search", "status", "export"],
+    "context": ["context"],
+    "ask": ["ask"],
+    "evaluate": ["evaluate"],
+    "tree": ["tree"],
+    "serve": ["serve", "mcp"],
+}.items():
+    try:
+        for _name in _names:
+            app.command(_name.replace("evaluate", "eval"))(
+                getattr(import_module(f"psirag_ops.cli.{_module}"), _name)
+            )
+    except (ModuleNotFoundError, AttributeError):
+        pass
+
+
+def main() -> None:
+    try:
+        app()
+    except (PsiragError, OSError) as error:
+        if os.environ.get("PSIRAG_DEBUG"):
+            raise
+        advice = "" if isinstance(error, PsiragError) else "; mend that and run the command again"
+        err.print(plain("error: ", "bold red") + plain(f"{error}{advice}"), soft_wrap=True)
+        sys.exit(1)
