@@ -1,0 +1,72 @@
+"""Writing versions into a folder."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from psirag_ops.errors import ConflictError
+from psirag_ops.folder import Folder
+from psirag_ops.store.embedded.files import count_nodes, open_version, write_version
+from psirag_ops.store.embedded.pointer import Pointer
+from psirag_ops.store.manifest import Manifest, Status
+from psirag_ops.store.nodes import Nodes
+
+_MANIFEST = "manifest.json"
+
+
+class EmbeddedPublisher:
+    def __init__(self, folder: Folder) -> None:
+        self._pointer = Pointer(folder)
+
+    def status(self) -> Status | None:
+        return self._pointer.read()[1]
+
+    def stage(self, manifest: Manifest, nodes: Nodes) -> None:
+        status = self.status()
+        if status and manifest.version <= status.versions[-1].version:
+            raise ConflictError(f"another run has published version {manifest.version}; run this one again")
+        self._remove_unlisted(status)
+        folder = self._folder(manifest.version)
+        try:
+            write_version(folder, manifest, nodes)
+        except OSError:
+            folder.clear()  # on a full disk, give the space back
+            raise
+        folder.write(_MANIFEST, manifest.model_dump_json())
+
+    def counts(self, version: int) -> Mapping[str, int]:
+        return count_nodes(self._folder(version))
+
+    def load(self, version: int) -> Nodes:
+        files = open_version(self._folder(version), self._manifest(version))
+        return Nodes(files.table, files.vectors, files.centroids)
+
+    def switch(self, version: int, *, expected: int | None, refreshed: datetime) -> None:
+        turn, status = self._pointer.read()
+        if (status.live if status else None) != expected:
+            raise ConflictError("another run has published since this one began; run it again")
+        kept = {manifest.version: manifest for manifest in (status.versions if status else ())}
+        kept[version] = self._manifest(version)
+        self._swap(turn, Status(live=version, refreshed=refreshed, versions=tuple(kept.values())))
+
+    def retain(self, versions: Collection[int]) -> None:
+        turn, status = self._pointer.read()
+        if status:
+            kept = tuple(each for each in status.versions if each.version in {*versions, status.live})
+            if kept != status.versions:
+                self._swap(turn, status := status.model_copy(update={"versions": kept}))
+        self._remove_unlisted(status)
+
+    def _swap(self, turn: int, status: Status) -> None:
+        if not self._pointer.register.swap(turn, status.model_dump_json().encode()):
+            raise ConflictError("another run has published since this one began; run it again")
+
+    def _remove_unlisted(self, status: Status | None) -> None:
+        listed = {str(manifest.version) for manifest in (status.versions if status else ())}
+        for name in set(self._pointer.versions.names()) - listed:
+            (self._pointer.versions / name).clear()
+
+    def _folder(self, version: int) -> Folder:
+        return self._pointer.versions / str(version)
+
+    def _manifest(self, version: int) -> Manifest:
+        return Manifest.parse(self._folder(version).read(_MANIFEST))

@@ -1,0 +1,161 @@
+"""`store.protocol.View` over one version's files."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from psirag_ops.arrays import Floats, Ints, Mask
+from psirag_ops.keys import hash63
+from psirag_ops.store.embedded.files import VersionFiles
+from psirag_ops.store.manifest import Manifest
+from psirag_ops.store.nodes import READ_COLUMNS, Node, read_node
+from psirag_ops.store.protocol import Branches, Kind, Ranking
+from psirag_ops.store.scope import OneOf, Scope
+
+_EXACT_ROWS = 2000  # up to here a shortlist saves nothing
+_SCAN_ROWS = 4096
+
+
+class EmbeddedView:
+    def __init__(self, files: VersionFiles, scope: Scope) -> None:
+        self._files = files
+        self._scope = scope
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._files.manifest
+
+    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
+        rows = self._files.rows(kind)
+        refs = self._in_scope[kind] if among is None else self._admit(among, rows)
+        shortlist = 2 * k + 100
+        if among is None and len(refs) > max(_EXACT_ROWS, shortlist):
+            rough = self._files.codes.scores(vector, rows)
+            refs = _best(refs, rough if len(refs) == len(rough) else rough[refs - rows.start], shortlist).refs
+        return _best(refs, _cosines(self._files.vectors[refs], vector), k)
+
+    def matching(
+        self, terms: Sequence[str], k: int, *, kind: Kind = "chunks", among: Ints | None = None
+    ) -> Ranking:
+        rows, (postings, weights) = self._files.rows(kind), self._files.terms[kind]
+        _, starts, ends = postings.spans(map(hash63, terms))
+        spans = list(map(slice, starts.tolist(), ends.tolist()))
+        if among is None:
+            refs, scores = self._in_scope[kind], np.zeros(rows.stop - rows.start, np.float32)
+            for span in spans:
+                np.add.at(scores, postings.rows[span], weights[span])
+            if len(refs) < len(scores):
+                scores = scores[refs - rows.start]
+        else:
+            refs = self._admit(among, rows)
+            wanted, scores = (refs - rows.start).astype(np.int32), np.zeros(len(refs), np.float32)
+            for span in spans:
+                holders = postings.rows[span]
+                places = np.minimum(holders.searchsorted(wanted), len(holders) - 1)
+                scores += weights[span][places] * (holders[places] == wanted)
+        return _best(refs, scores, k, above=0.0)
+
+    def linked(self, keys: Collection[int], limit: int) -> Mapping[int, Ints]:
+        links, found = self._files.links, {}
+        everything = len(self._in_scope["chunks"]) == self.manifest.leaves
+        for key, start, end in zip(*(column.tolist() for column in links.spans(keys)), strict=True):
+            refs = links.rows[start:end]
+            if not everything:
+                refs = refs[self._visible[refs]]
+            if 0 < len(refs) <= limit:
+                found[key] = refs.astype(np.int64)
+        return found
+
+    def branches(
+        self, parents: Ints | None, vector: Floats | None = None, *, centroids: bool = True
+    ) -> Branches:
+        files = self._files
+        refs = files.roots if parents is None else np.unique(files.children.union(parents))
+        scores = np.zeros(len(refs), np.float32)
+        if vector is not None:
+            own = refs.searchsorted(self.manifest.leaves) if centroids else len(refs)
+            scores[:own] = _cosines(files.vectors[refs[:own]], vector)
+            scores[own:] = _cosines(files.centroids[refs[own:] - self.manifest.leaves], vector)
+        return Branches(refs, scores, files.layers[refs], self._visible[refs])
+
+    def parents(self, refs: Collection[int]) -> Mapping[int, Ints]:
+        above = {ref: self._admit(self._files.parents.union([ref])) for ref in map(int, refs)}
+        return {ref: parents for ref, parents in above.items() if len(parents)}
+
+    def refs(self, ids: Collection[str]) -> Mapping[str, int]:
+        wanted, stored = set(ids), self._files.table["id"]
+        refs = self._admit(self._files.ids.union(map(hash63, wanted))).tolist()
+        return {name: ref for ref in refs if (name := stored[ref].as_py()) in wanted}
+
+    def nodes(self, refs: Collection[int]) -> Mapping[int, Node]:
+        wanted = [ref for ref in map(int, refs) if 0 <= ref < len(self._visible) and self._visible[ref]]
+        if not wanted:
+            return {}
+        rows = pa.concat_tables([self._readable.slice(ref, 1) for ref in wanted]).to_pylist()
+        nodes = (read_node(ref, row, self._scope) for ref, row in zip(wanted, rows, strict=True))
+        return {node.ref: node for node in nodes if node}
+
+    def scan(self) -> Iterator[Node]:
+        for start in range(0, len(self._visible), _SCAN_ROWS):
+            for ref, row in enumerate(self._readable.slice(start, _SCAN_ROWS).to_pylist(), start):
+                if self._visible[ref] and (node := read_node(ref, row, self._scope)):
+                    yield node
+
+    def _admit(self, refs: Ints, rows: slice | None = None) -> Ints:
+        """Those of `refs` that are in `rows` and in scope, distinct and sorted."""
+        rows = rows or slice(0, len(self._visible))
+        refs = np.unique(np.asarray(refs, np.int64))
+        refs = refs[(refs >= rows.start) & (refs < rows.stop)]
+        return refs[self._visible[refs]]
+
+    @cached_property
+    def _readable(self) -> pa.Table:
+        return self._files.table.select(READ_COLUMNS)
+
+    @cached_property
+    def _in_scope(self) -> dict[Kind, Ints]:
+        refs = np.flatnonzero(self._visible)
+        cut = refs.searchsorted(self.manifest.leaves)
+        return {"chunks": refs[:cut], "abstracts": refs[cut:]}
+
+    @cached_property
+    def _visible(self) -> Mask:
+        files, scope = self._files, self._scope
+        visible = np.ones(len(files.layers), bool)
+        if scope.groups is not None:
+            excluding = np.ones(len(files.audience_rows), bool)
+            excluding[files.members.union(map(hash63, scope.groups))] = False
+            visible[files.audience_rows[excluding]] = False
+        for condition in scope.conditions:
+            if isinstance(condition, OneOf):
+                rows = files.tags.union(condition.tags)
+            else:
+                places = files.bounds.union([condition.field])
+                within = (files.at_least[places] >= condition.low) & (files.at_most[places] <= condition.high)
+                rows = files.bound_rows[places[within]]
+            holds = np.zeros(len(visible), bool)
+            holds[rows] = True
+            visible &= holds
+        return visible
+
+
+def _cosines(vectors: Floats, vector: Floats) -> Floats:
+    """Row by row, so a score does not depend on its neighbours, and no BLAS threads fight the encoder's."""
+    cosines: Floats = np.vecdot(vectors, vector.astype(np.float32, copy=False))
+    return cosines
+
+
+def _best(refs: Ints, scores: Floats, k: int, above: float = -np.inf) -> Ranking:
+    if k < 1:
+        return Ranking(refs[:0], scores[:0])
+    floor = np.nextafter(np.float32(above), np.float32(np.inf))
+    # The k-th best of a sample is no better than the true k-th, and spares a partition of everything.
+    for step in (32, 1):
+        if len(sample := scores[::step]) > k:
+            kept = np.flatnonzero(scores >= max(floor, np.partition(sample, -k)[-k]))
+            refs, scores = refs[kept], scores[kept]
+    order = np.lexsort((refs, -scores))[:k]
+    order = order[scores[order] >= floor]
+    return Ranking(refs[order], scores[order])
