@@ -1,12 +1,14 @@
 """The `[tree]` section."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from psirag_ops.settings.base import Section
 
 
 class TreeSettings(Section):
-    max_children: int = Field(40, ge=3, le=1000)
+    max_children: int = Field(40, ge=2, le=1000)
     """The most children that a node may have, the root included."""
     max_child_tokens: int = Field(5000, ge=256)
     """The most encoder tokens in one node's children. The default suits a model context of 8,192."""
@@ -22,3 +24,11 @@ class TreeSettings(Section):
     """RAPTOR clusters again any cluster with more tokens than this, or than `max_child_tokens`."""
     raptor_max_layers: int = Field(5, ge=1, le=32)
     """The most layers of abstracts that RAPTOR clusters; what is left then is joined under one root."""
+
+    @model_validator(mode="after")
+    def _two_abstracts_fit(self) -> Self:
+        if self.max_child_tokens < 2 * self.abstract_tokens:
+            raise ValueError(
+                "max_child_tokens must be at least twice abstract_tokens, or no layer could shrink"
+            )
+        return self

@@ -1,0 +1,75 @@
+"""The one task that finds neighbours, on any engine: compare these rows with those."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from psirag_ops.arrays import Floats, Ints
+from psirag_ops.engine.protocol import Rows
+from psirag_ops.pairs import device, int8
+from psirag_ops.pairs.kernels import admit, merge
+from psirag_ops.pairs.neighbours import Neighbours
+from psirag_ops.pairs.score import Scores, gather
+
+Block = tuple[Ints, Ints]
+"""Every pair of a left and a right row. One array on both sides means the pairs within it."""
+
+_TILE_ROWS, _TILE_COLUMNS = 384, 384  # a tile and its operands stay in a core's cache
+_WASTE_LIMIT = 0.05  # the share of pairs scored in vain at which bytes are slower than float32
+
+
+@dataclass(frozen=True)
+class Comparison:
+    matrix: Rows
+    rows: Ints
+    """The matrix's rows that it needs, ascending. The other fields and the result count within these."""
+    blocks: Sequence[Block]
+    groups: Ints
+    """Rows of one group are not paired."""
+    floors: Scores
+    length: int
+
+
+def compare(task: Comparison) -> pa.Table:
+    """For each row, its best `length` pairs that reach its floor."""
+    vectors, lists = gather(task.matrix, task.rows), Neighbours.above(task.floors, task.length)
+    for left, right in task.blocks:
+        if gpu := device.cuda_device():
+            for pairs in device.offers(vectors, left, right, task.groups, lists, gpu):
+                merge(lists.others, lists.scores, *pairs)
+        else:
+            _compare_block(vectors, left, right, task.groups, lists)
+    return lists.pairs().to_table()
+
+
+class FloatProducts:
+    """Like `int8.ByteProducts`, by BLAS."""
+
+    def __init__(self, vectors: Floats, left: Ints, right: Ints) -> None:
+        self._left, self._right = vectors[left], vectors[right]
+        # The two offsets cover twice the worst rounding of a float32 dot product, in any order of summation.
+        terms = np.array([1, (vectors.shape[1] + 4) * 2.0**-24], np.float32)
+        self.left_terms, self.right_terms = np.tile(terms, (len(left), 1)), np.tile(terms, (len(right), 1))
+
+    def tile(self, rows: slice, columns: slice, out: Floats) -> None:
+        left, right = self._left[rows], self._right[columns]
+        np.matmul(left, right.T, out=out[: len(left), : len(right)])
+
+
+def _compare_block(vectors: Floats, left: Ints, right: Ints, groups: Ints, lists: Neighbours) -> None:
+    products = (int8.ByteProducts if int8.supported() else FloatProducts)(vectors, left, right)
+    tile = np.empty((_TILE_ROWS, _TILE_COLUMNS), np.float32)
+    allowance = 4.0 * tile.size  # floors start low, so the first tiles always waste some
+    for top in range(0, len(left), _TILE_ROWS):
+        rows = slice(top, top + _TILE_ROWS)
+        for start in range(top if left is right else 0, len(right), _TILE_COLUMNS):
+            columns = slice(start, start + _TILE_COLUMNS)
+            products.tile(rows, columns, tile)
+            terms = products.left_terms[rows], products.right_terms[columns]
+            sides = left[rows], right[columns], left is right and start == top
+            wasted = admit(tile, *terms, *sides, groups, vectors, lists.others, lists.scores)
+            allowance += _WASTE_LIMIT * tile.size - wasted
+            if allowance < 0 and isinstance(products, int8.ByteProducts):
+                products = FloatProducts(vectors, left, right)  # bytes cannot tell near-copies apart

@@ -1,0 +1,30 @@
+"""The spanning tree of a large set: neighbour lists, fresh or carried over, and then Borůvka."""
+
+import numpy as np
+
+from psirag_ops.arrays import Ints
+from psirag_ops.pairs.boruvka import span
+from psirag_ops.pairs.compare import Block
+from psirag_ops.pairs.memory import Memory
+from psirag_ops.pairs.neighbours import Neighbours
+from psirag_ops.pairs.score import Pairs
+from psirag_ops.pairs.space import Space, pair_count
+from psirag_ops.progress import Progress
+
+
+def span_large(space: Space, progress: Progress, memory: Memory | None, *, exact: bool) -> Pairs:
+    everything = np.arange(len(space))
+    recalled = memory.recall(space.rows, exact=exact) if memory else None
+    lists, new = recalled or (Neighbours.unknown(len(space)), everything)
+    tasks = _among(space, new) + space.across(new, np.setdiff1d(everything, new, assume_unique=True))
+    with progress.bar("pairs", sum(map(pair_count, tasks))) as advance:
+        space.sweep(lists, tasks, advance)
+    if memory:
+        memory.keep(space.rows, lists, exact=exact)
+    return span(space, lists, exact=exact).renumbered(space.rows)
+
+
+def _among(space: Space, rows: Ints) -> list[list[Block]]:
+    """Every pair of `rows` once, diagonal by diagonal, so that all floors rise early."""
+    runs = space.runs(rows)
+    return [[block] for gap in range(len(runs)) for block in zip(runs, runs[gap:], strict=False)]

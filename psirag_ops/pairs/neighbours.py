@@ -1,0 +1,66 @@
+"""Each row's best partners so far, in a form that outlives additions and deletions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from psirag_ops.arrays import Ints, to_column, to_matrix
+from psirag_ops.pairs.score import Pairs, Scores
+
+LENGTH = 16
+EMPTY = np.iinfo(np.int32).max  # ranks after every row
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Of the rows that a row was compared with, all that score above its floor are in its list."""
+
+    others: NDArray[np.int32]
+    """Best first, then `EMPTY` places."""
+    scores: Scores
+    """An empty place holds the floor."""
+
+    @classmethod
+    def above(cls, floors: Scores, length: int = LENGTH) -> "Neighbours":
+        others = np.full((len(floors), length), EMPTY, np.int32)
+        return cls(others, np.repeat(floors[:, None], length, axis=1))
+
+    @classmethod
+    def unknown(cls, count: int, length: int = LENGTH) -> "Neighbours":
+        return cls.above(np.full(count, -np.inf), length)
+
+    @property
+    def floors(self) -> Scores:
+        return self.scores[:, -1]
+
+    def pairs(self) -> Pairs:
+        filled = self.others != EMPTY
+        return Pairs(np.nonzero(filled)[0], self.others[filled].astype(np.int64), self.scores[filled])
+
+    def to_table(self, keys: pa.Array) -> pa.Table:
+        return pa.table({"key": keys, "others": to_column(self.others), "scores": to_column(self.scores)})
+
+    @classmethod
+    def carried_over(cls, stored: pa.Table, keys: pa.Array) -> tuple["Neighbours", Ints]:
+        """The stored lists of `keys` less deleted rows, and the rows that must be compared afresh.
+
+        Those are the new ones, and any that deletions have left with under half a list.
+        """
+        moved = pc.index_in(stored["key"], keys).fill_null(EMPTY).to_numpy()
+        others = np.append(moved, np.int32(EMPTY)).take(to_matrix(stored["others"]), mode="clip")
+        scores, gone = to_matrix(stored["scores"]).copy(), others == EMPTY
+
+        holed = np.flatnonzero(gone.any(axis=1))
+        closed_up = np.argsort(gone[holed], axis=1, kind="stable")
+        floored = np.where(gone[holed], scores[holed, -1:], scores[holed])
+        others[holed] = np.take_along_axis(others[holed], closed_up, axis=1)
+        scores[holed] = np.take_along_axis(floored, closed_up, axis=1)
+
+        length = others.shape[1]
+        kept = (moved != EMPTY) & (others[:, (length - 1) // 2] != EMPTY)
+        lists = cls.unknown(len(keys), length)
+        lists.others[moved[kept]], lists.scores[moved[kept]] = others[kept], scores[kept]
+        return lists, np.flatnonzero(lists.others[:, 0] == EMPTY)

@@ -1,0 +1,60 @@
+"""From a tree of numbered nodes to TREE rows, whose ids hash what is beneath them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from psirag_ops.keys import digest
+from psirag_ops.pairs.score import Hashes
+from psirag_ops.tables import TREE
+from psirag_ops.tree.grow import Tree
+
+
+@dataclass
+class NodeRows:
+    """Collects nodes under numbers: first the leaves, then inner nodes as they are added."""
+
+    ids: list[str]
+    partitions: list[str]
+    layers: list[int]
+    children: list[list[str]] = field(default_factory=list)
+    """Of the inner nodes only."""
+
+    @classmethod
+    def of(cls, leaves: pa.Table) -> "NodeRows":
+        ids, partitions = (leaves[name].to_numpy().tolist() for name in ("id", "partition"))
+        return cls(ids, partitions, [0] * len(ids))
+
+    def add(self, children: list[int]) -> int:
+        ids, partition = [self.ids[child] for child in children], self.partitions[children[0]]
+        self.ids.append(digest(partition, *ids))
+        self.partitions.append(partition)
+        self.layers.append(1 + max([self.layers[child] for child in children]))
+        self.children.append(ids)
+        return len(self.ids) - 1
+
+    def add_tree(self, tree: Tree, leaves: list[int], keys: Hashes) -> list[int]:
+        """Add a tree over the nodes `leaves`, and return its roots.
+
+        The tree's nodes are sorted by layer. Children and roots stand in the order of the least key beneath.
+        """
+        least = np.full(len(tree.parents), np.iinfo(np.uint64).max, np.uint64)
+        least[: len(keys)] = keys
+        for layer in range(tree.layers.max(initial=0)):
+            nodes = np.flatnonzero((tree.layers == layer) & (tree.parents >= 0))
+            np.minimum.at(least, tree.parents[nodes], least[nodes])
+        order = np.lexsort((least, tree.parents))
+        starts = np.searchsorted(tree.parents[order], np.arange(len(keys), len(order) + 1)).tolist()
+        numbers = np.append(leaves, len(self.ids) + np.arange(len(order) - len(keys))).astype(np.int64)
+        members: list[int] = numbers[order].tolist()
+        for start, end in zip(starts, starts[1:], strict=False):
+            self.add(members[start:end])
+        return members[: starts[0]]
+
+    def table(self) -> pa.Table:
+        inner = slice(len(self.ids) - len(self.children), None)
+        table = pa.table(
+            [self.ids[inner], self.layers[inner], self.partitions[inner], self.children], TREE.names
+        )
+        return table.cast(TREE).sort_by([("layer", "ascending"), ("id", "ascending")])
