@@ -1,0 +1,1 @@
+"""Suites of expectations over what each stage made, their evaluation, and their report."""

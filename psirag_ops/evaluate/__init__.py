@@ -1,0 +1,1 @@
+"""Scores retrieval and answers against a labelled data set."""
