@@ -36,12 +36,17 @@ def compare(task: Comparison) -> pa.Table:
     """For each row, its best `length` pairs that reach its floor."""
     vectors, lists = gather(task.matrix, task.rows), Neighbours.above(task.floors, task.length)
     for left, right in task.blocks:
-        if gpu := device.cuda_device():
-            for pairs in device.offers(vectors, left, right, task.groups, lists, gpu):
-                merge(lists.others, lists.scores, *pairs)
-        else:
-            _compare_block(vectors, left, right, task.groups, lists)
+        compare_block(vectors, left, right, task.groups, lists)
     return lists.pairs().to_table()
+
+
+def compare_block(vectors: Floats, left: Ints, right: Ints, groups: Ints, lists: Neighbours) -> None:
+    """Improve both sides' lists, by the fastest products that this machine has. All give the same lists."""
+    if gpu := device.cuda_device():
+        for pairs in device.offers(vectors, left, right, groups, lists, gpu):
+            merge(lists.others, lists.scores, *pairs)
+    else:
+        _on_cpu(vectors, left, right, groups, lists)
 
 
 class FloatProducts:
@@ -58,7 +63,7 @@ class FloatProducts:
         np.matmul(left, right.T, out=out[: len(left), : len(right)])
 
 
-def _compare_block(vectors: Floats, left: Ints, right: Ints, groups: Ints, lists: Neighbours) -> None:
+def _on_cpu(vectors: Floats, left: Ints, right: Ints, groups: Ints, lists: Neighbours) -> None:
     products = (int8.ByteProducts if int8.supported() else FloatProducts)(vectors, left, right)
     tile = np.empty((_TILE_ROWS, _TILE_COLUMNS), np.float32)
     allowance = 4.0 * tile.size  # floors start low, so the first tiles always waste some

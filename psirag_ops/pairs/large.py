@@ -4,6 +4,7 @@ import numpy as np
 
 from psirag_ops.arrays import Ints
 from psirag_ops.pairs.boruvka import span
+from psirag_ops.pairs.cells import cell_tasks
 from psirag_ops.pairs.compare import Block
 from psirag_ops.pairs.memory import Memory
 from psirag_ops.pairs.neighbours import Neighbours
@@ -11,12 +12,17 @@ from psirag_ops.pairs.score import Pairs
 from psirag_ops.pairs.space import Space, pair_count
 from psirag_ops.progress import Progress
 
+_RENEWED = 0.25  # with a larger share of new rows, little of the old tree would be left to protect
+
 
 def span_large(space: Space, progress: Progress, memory: Memory | None, *, exact: bool) -> Pairs:
     everything = np.arange(len(space))
     recalled = memory.recall(space.rows, exact=exact) if memory else None
     lists, new = recalled or (Neighbours.unknown(len(space)), everything)
-    tasks = _among(space, new) + space.across(new, np.setdiff1d(everything, new, assume_unique=True))
+    if not exact and len(new) > _RENEWED * len(space):
+        tasks = cell_tasks(space)
+    else:
+        tasks = _among(space, new) + space.across(new, np.delete(everything, new))
     with progress.bar("pairs", sum(map(pair_count, tasks))) as advance:
         space.sweep(lists, tasks, advance)
     if memory:

@@ -12,7 +12,7 @@ from psirag_ops.tree.grow import grow
 from psirag_ops.tree.rebalance import rebalance
 from psirag_ops.tree.rows import NodeRows
 from psirag_ops.tree.split import Limits
-from psirag_ops.tree.units import Units
+from psirag_ops.tree.units import Units, key_hashes
 
 
 def pairs(run: Run) -> None:
@@ -50,7 +50,7 @@ def _psi_tree(run: Run, leaves: pa.Table) -> pa.Table:
     limits = Limits(settings.max_children, settings.max_child_tokens, settings.abstract_tokens)
     vectors, tokens = run.vectors.load(leaves["text_key"]), leaves["tokens"].to_numpy().astype(np.int64)
     units, rows = Units.of(leaves, vectors, group_documents=settings.group_documents), NodeRows.of(leaves)
-    nodes, keys = units.add_documents(rows, vectors, tokens, limits), units.hashes
+    nodes, keys = units.add_documents(rows, vectors, tokens, limits), key_hashes(units.keys)
     tokens = np.where(units.sizes > 1, settings.abstract_tokens, tokens[units.leaves[units.starts]])
     grown = grow(len(nodes), Pairs.from_table(run.folder.read_table("pairs.parquet")))
     rows.add_tree(rebalance(grown, units.vectors, keys, tokens, limits), nodes, keys)

@@ -1,12 +1,12 @@
 """Holding every node to its limits, from the leaves up, as a B-tree does."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.pairs.score import Hashes
+from psirag_ops.pairs.vectors import add_runs, unit
 from psirag_ops.tree.grow import Tree
-from psirag_ops.tree.split import Limits, split_by_likeness, split_in_order, unit
+from psirag_ops.tree.split import Limits, split_by_likeness, split_in_order
 
 
 def rebalance(
@@ -48,13 +48,6 @@ def rebalance(
         nodes, starts = np.unique(above[held], return_index=True)
         sums, keys = add_runs(sums, held, starts), keys[held[starts]]
         tokens = np.full(len(nodes), limits.abstract_tokens)
-
-
-def add_runs(vectors: Floats, rows: Ints, starts: Ints) -> Floats:
-    """The sum of each run of `vectors[rows]`, added in that order."""
-    members = (np.ones(len(rows), np.float32), rows, np.append(starts, len(rows)))
-    sums: Floats = csr_array(members, (len(starts), len(vectors))) @ vectors
-    return sums
 
 
 def _by_parent(parents: Ints, keys: Hashes) -> Ints:

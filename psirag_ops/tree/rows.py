@@ -1,6 +1,7 @@
 """From a tree of numbered nodes to TREE rows, whose ids hash what is beneath them."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +49,7 @@ class NodeRows:
         starts = np.searchsorted(tree.parents[order], np.arange(len(keys), len(order) + 1)).tolist()
         numbers = np.append(leaves, len(self.ids) + np.arange(len(order) - len(keys))).astype(np.int64)
         members: list[int] = numbers[order].tolist()
-        for start, end in zip(starts, starts[1:], strict=False):
+        for start, end in pairwise(starts):
             self.add(members[start:end])
         return members[: starts[0]]
 

@@ -16,6 +16,7 @@ from psirag_ops.arrays import Floats, Ints
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.pairs.forest import spanning_pairs
 from psirag_ops.pairs.score import Hashes, Pairs, Scores
+from psirag_ops.pairs.vectors import unit
 
 _LEAST_LOAD = 0.2  # no cut leaves less of a full node than this on either side
 
@@ -45,13 +46,6 @@ class _Ties:
     @classmethod
     def chain(cls, strengths: Scores) -> "_Ties":
         return cls(np.full(len(strengths), len(strengths)), strengths)
-
-
-def unit(vectors: Floats) -> Floats:
-    """Rows of length 1, or of 0 where they have no direction."""
-    lengths = np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
-    scaled: Floats = vectors / np.where(lengths > 1e-12, lengths, np.float32(np.inf))
-    return scaled
 
 
 def split_in_order(vectors: Floats, tokens: Ints, limits: Limits) -> list[Ints]:

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.keys import digest
 from psirag_ops.pairs.score import Hashes
+from psirag_ops.pairs.vectors import add_runs, unit
 from psirag_ops.tree.grow import Tree
-from psirag_ops.tree.rebalance import add_runs, rebalance
+from psirag_ops.tree.rebalance import rebalance
 from psirag_ops.tree.rows import NodeRows
-from psirag_ops.tree.split import Limits, unit
+from psirag_ops.tree.split import Limits
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,12 @@ class Units:
     def starts(self) -> Ints:
         return np.cumsum(self.sizes) - self.sizes
 
-    @property
-    def hashes(self) -> Hashes:
-        """The first 64 bits of each key."""
-        whole = np.frombuffer(bytes.fromhex("".join(self.keys.to_numpy(zero_copy_only=False))), ">u8")
-        return whole[::2].astype(np.uint64)
-
     @classmethod
     def of(cls, leaves: pa.Table, vectors: Floats, *, group_documents: bool) -> "Units":
         """`leaves` has the LEAVES schema, and `vectors` a row for each."""
-        count, partitions = len(leaves), _numbered(leaves["partition"])
+        count, partitions = len(leaves), numbered(leaves["partition"])
         keys = leaves["text_key"].combine_chunks()
-        owners = partitions * count + _numbered(leaves["content"]) if group_documents else np.arange(count)
+        owners = partitions * count + numbered(leaves["content"]) if group_documents else np.arange(count)
         _, first, owners, sizes = np.unique(
             owners, return_index=True, return_inverse=True, return_counts=True
         )
@@ -75,7 +70,13 @@ class Units:
         return rows.add_tree(tree, list(range(count)), places)
 
 
-def _numbered(column: pa.ChunkedArray) -> Ints:
+def key_hashes(keys: pa.Array) -> Hashes:
+    """The first 64 bits of each digest."""
+    whole = np.frombuffer(bytes.fromhex("".join(keys.to_numpy(zero_copy_only=False))), ">u8")
+    return whole[::2].astype(np.uint64)
+
+
+def numbered(column: pa.ChunkedArray) -> Ints:
     """Each value's number, by first appearance."""
     numbers: Ints = column.combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
     return numbers
