@@ -9,11 +9,12 @@ from psirag_ops.text.markdown import front_matter, heading_text
 
 _BLOCK = re.compile(
     r"""^(?:
-        (?P<code>[ ]{0,3}(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+)(?s:.*?)(?:\n[ ]{0,3}(?P=fence)[`~]*+[ \t]*$|\Z))
+        (?P<code>[ ]{0,3}(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+)
+            (?s:.*?)(?:\n[ ]{0,3}(?P=fence)[`~]*+[ \t\r]*$|\Z))
       | [ ]{0,3}(?P<hashes>\#{1,6})[ \t]++(?P<heading>\S.*)
-      | (?P<underlined>[ ]{0,3}[^\s|=~*-].{0,200}+)\n(?P<underline>={3,}+|-{3,}+)[ \t]*$
-      | (?P<table>(?P<columns>\|.*)\n\|[-:| ]++$)(?:\n\|.*)*+
-      | [^\S\n]*+\S.*(?:\n(?![ ]{0,3}(?:```|~~~|\#{1,6}[ \t])|\|.*\n\|[-:| ]++$)[^\S\n]*+\S.*)*+
+      | (?P<underlined>[ ]{0,3}[^\s|=~*-].{0,200}+)\n(?P<underline>={3,}+|-{3,}+)[ \t\r]*$
+      | (?P<table>(?P<columns>\|.*)\n\|[-:| \r]++$)(?:\n\|.*)*+
+      | [^\S\n]*+\S.*(?:\n(?![ ]{0,3}(?:```|~~~|\#{1,6}[ \t])|\|.*\n\|[-:| \r]++$)[^\S\n]*+\S.*)*+
     )""",
     re.MULTILINE | re.VERBOSE,
 )

@@ -2,11 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 MAX_HEADING = 200
+_MAX_SPAN = 64
 
-_FRONT_MATTER = re.compile(r"---[ \t]*\n((?:#.*\n)*+[\w\"'][^\n:]*+:(?s:.*?))\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
+_FRONT_MATTER = re.compile(
+    r"---[ \t]*\n((?:#.*\n|[ \t]*\n)*+[\w\"'][^\n:]*+:(?s:.*?))\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)"
+)
 _DECORATION = re.compile(r"\s#+$|\{#[\w-]+\}$|\*\*|`")
+_TITLE = re.compile(r"\s*+(?:#[ \t]++(\S.*)|(\S.{0,200}+)\n={3,}+[ \t]*$)", re.MULTILINE)
+_MARKUP_LINE = re.compile(r"^ {0,3}(?=#{1,6}[ \t]|```|~~~|={3,}+ *$|-{3,}+ *$)", re.MULTILINE)
 _LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()]*\)")
 
 
@@ -38,3 +44,31 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 
 def document(blocks: Iterable[str]) -> str:
     return "\n\n".join(block for block in blocks if block.strip())
+
+
+def paged(pages: Sequence[str]) -> tuple[str, list[int]]:
+    """The pages as one text, and the offset at which each starts."""
+    starts = [0, *accumulate(len(page) + 2 for page in pages[:-1])]
+    return "\n\n".join(pages), starts
+
+
+def spanned(cell: str, columns: str) -> list[str]:
+    """A merged cell and the empty ones that keep later cells under their headers."""
+    width = min(int(columns), _MAX_SPAN) if columns.isdecimal() and len(columns) < 9 else 1
+    return [cell, *[""] * (width - 1)]
+
+
+def code(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return "\n".join([fence, text.strip("\n"), fence]) if text.strip() else ""
+
+
+def literal(text: str) -> str:
+    """Text that is not Markdown, with any line that looks like a heading or a fence indented out of it."""
+    return _MARKUP_LINE.sub("    ", text)
+
+
+def leading_title(text: str) -> str:
+    """The top-level heading that the text opens with, if it does."""
+    found = _TITLE.match(text)
+    return heading_text(found[1] or found[2]) if found else ""

@@ -1,0 +1,56 @@
+"""The file types that can be read. A reader's libraries are imported when its first file comes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from psirag_ops.read.records import Found
+
+if TYPE_CHECKING:
+    from psirag_ops.read.content import Content
+
+VERSION = "1"  # raise it when the same bytes would give other records
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    module: str
+    """In this package. It has `read(content) -> Iterator[Found]`."""
+    suffixes: str
+    speed: float
+    """Roughly, in megabytes a second, to share out the work."""
+    records: bool = False
+    streamed: bool = False
+
+    @property
+    def read(self) -> Callable[["Content"], Iterator[Found]]:
+        reader: Callable[[Content], Iterator[Found]] = import_module(f"{__name__}.{self.module}").read
+        return reader
+
+
+FORMATS = (
+    Format("text", "text", "txt text rst adoc log", 50),
+    Format("Markdown", "markdown", "md markdown mdx", 50),
+    Format("HTML", "html", "html htm xhtml", 10),
+    Format("PDF", "pdf", "pdf", 1),
+    Format("DOCX", "docx", "docx", 2),
+    Format("PPTX", "pptx", "pptx", 2),
+    Format("JSON Lines", "json_lines", "jsonl ndjson", 30, records=True, streamed=True),
+    Format("JSON", "json", "json", 30, records=True),
+    Format("CSV", "csv", "csv tsv tab", 20, records=True, streamed=True),
+    Format("XLSX", "xlsx", "xlsx xlsm", 3, records=True),
+    Format("Parquet", "parquet", "parquet", 15, records=True, streamed=True),
+)
+_BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes.split()}
+
+
+def is_gzipped(path: str) -> bool:
+    return path[-3:].lower() == ".gz"
+
+
+def format_of(path: str) -> Format | None:
+    """By the name's ending, before any `.gz`. A name with none, like README, is text."""
+    _, dot, suffix = path.rpartition("/")[2].lower().removesuffix(".gz").rpartition(".")
+    return _BY_SUFFIX.get(suffix if dot else "txt")

@@ -1,0 +1,81 @@
+"""JSON Lines: one record a line. A broken line costs that line alone."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from psirag_ops.keys import digest
+from psirag_ops.read.content import Content
+from psirag_ops.read.fields import Fields, read_id
+from psirag_ops.read.records import Damage, Found, UnreadableError
+
+# The standard library's parser, because it keeps long numeric ids exact and accepts lone surrogates.
+DECODER = json.JSONDecoder(strict=False)
+_KEY = re.compile(r'(?<!\\)"([\w -]{1,64})"\s*:\s*')
+
+
+def read(content: Content) -> Iterator[Found]:
+    return from_lines(content.lines(), Fields(content.settings))
+
+
+def from_lines(lines: Iterable[str], fields: Fields) -> Iterator[Found]:
+    broken: tuple[Damage, str] | None = None
+    for number, line in enumerate(lines, 1):
+        if not line.strip(" \t\n\x1a"):
+            continue
+        if broken:
+            yield broken[0]
+            broken = None
+        try:
+            value = DECODER.decode(line)
+        except (ValueError, RecursionError) as error:
+            broken = _salvage(line, f"line {number}", invalid(error), fields), line
+            continue
+        yield from from_value(value, f"line {number}", fields)
+    if broken:  # the file may be cut off here, and then any number of records are missing
+        yield replace(broken[0], mark=digest(ascii(broken[1])))
+
+
+def from_value(value: Any, place: str, fields: Fields) -> Iterator[Found]:
+    """One record, or a list of them."""
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        yield from (fields.record(item, f"{place} item {n}") for n, item in enumerate(value, 1))
+    elif isinstance(value, dict):
+        yield fields.record(value, place)
+    else:
+        yield Damage("is not a JSON object", place, mark=digest(ascii(value)))
+
+
+def invalid(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+    return "is nested too deeply, or has a number that is too long"
+
+
+def _salvage(line: str, place: str, reason: str, fields: Fields) -> Damage:
+    """With its id known, a broken line does not hold back the deletion of the file's other records."""
+    keys = list(_KEY.finditer(line))[:100]
+    roles = fields.roles(tuple(key[1] for key in keys))
+    whole: dict[str, Any] = {}
+    for key in keys:
+        if key[1] == roles.id or key[1] in roles.readers:
+            try:
+                whole[key[1]] = DECODER.raw_decode(line, key.end())[0]
+            except (ValueError, RecursionError):
+                whole[key[1]] = []  # no id, and no readers
+    try:
+        alone = sum(key[1] == roles.id for key in keys) == 1 and "\0" not in line
+        if roles.id and alone and (name := read_id(whole[roles.id])):
+            return Damage(reason, place, name, _readers(whole, fields))
+    except UnreadableError:
+        pass
+    return Damage(reason, place, mark=digest(ascii(line)))
+
+
+def _readers(values: dict[str, Any], fields: Fields) -> list[str] | None:
+    try:
+        return fields.readers(values)
+    except UnreadableError:
+        return []

@@ -1,0 +1,80 @@
+"""PDF: each page's text, with the document's bookmarks as headings."""
+
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+from psirag_ops.read.content import Content
+from psirag_ops.read.records import Found, Record, Skip, UnreadableError
+from psirag_ops.text import markdown
+
+_PDFIUM = threading.Lock()  # the library is not thread-safe
+_BROKEN_WORD = re.compile("[\ufffe\x02]")  # what PDFium leaves of a hyphen at the end of a line
+_NUMBERING = re.compile(
+    r"^\W*(?:(?:chapter|section|appendix|part) )?(?:[A-Z]?[\d.]+|[A-Z]\b\.?)?", re.IGNORECASE
+)
+_NO_TITLE = re.compile(r"untitled|unknown|^microsoft \w+ - |^powerpoint pres|\.\w{3,4}$", re.IGNORECASE)
+_MAX_PAGES_SHOWN = 10
+
+
+def read(content: Content) -> Iterator[Found]:
+    data = content.read()
+    with _PDFIUM, closing(_open(data)) as pdf:
+        title = pdf.get_metadata_value("Title").strip()
+        bookmarks = _bookmarks(pdf)
+        pages, scanned = [], []
+        for number in range(len(pdf)):
+            with closing(pdf[number]) as page:
+                text = _BROKEN_WORD.sub("", page.get_textpage().get_text_range())
+                if not text.strip() and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
+                    scanned.append(str(number + 1))
+            pages.append(_with_headings(text, bookmarks[number]))
+    if not any(page.strip() for page in pages):
+        raise UnreadableError("has no text, so it may be a scan; run OCR on it first")
+    text, starts = markdown.paged(pages)
+    yield Record(text, "" if _NO_TITLE.search(title) else title, pages=starts)
+    if scanned:
+        shown = ", ".join(scanned[:_MAX_PAGES_SHOWN]) + " and more" * (len(scanned) > _MAX_PAGES_SHOWN)
+        yield Skip("has only images; the other pages were read", f"page {shown}")
+
+
+def _open(data: bytes) -> pdfium.PdfDocument:
+    try:
+        pdf = pdfium.PdfDocument(data)
+    except pdfium.PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise UnreadableError("is encrypted; save it again with no password") from None
+        raise
+    # PDFium would rebuild what it can of a cut-off file, and say nothing of the pages that it lost.
+    if not raw.FPDF_DocumentHasValidCrossReferenceTable(pdf) and b"%%EOF" not in data.rstrip(b"\0")[-2048:]:
+        pdf.close()
+        raise UnreadableError("is cut off; copy it again")
+    return pdf
+
+
+def _bookmarks(pdf: pdfium.PdfDocument) -> dict[int | None, dict[str, int]]:
+    """For each page, the level of each heading on it."""
+    levels: dict[int | None, dict[str, int]] = defaultdict(dict)
+    for bookmark in pdf.get_toc():
+        if (destination := bookmark.get_dest()) and (name := _gist(bookmark.get_title())):
+            levels[destination.get_index()][name] = bookmark.level + 1
+    return levels
+
+
+def _with_headings(text: str, levels: dict[str, int]) -> str:
+    lines = markdown.literal("\n".join(text.splitlines())).split("\n")
+    # From the bottom, because a running head repeats the heading above it.
+    for number in reversed(range(len(lines))) if levels else ():
+        if level := levels.pop(_gist(lines[number]), 0):
+            lines[number] = markdown.heading(level, lines[number])
+    return "\n".join(lines)
+
+
+def _gist(line: str) -> str:
+    """A bookmark and its heading may differ in numbering, spaces and case."""
+    return re.sub(r"\W+", "", _NUMBERING.sub("", line)).casefold()
