@@ -1,0 +1,1 @@
+"""What the Airflow DAG needs: corpus definitions, credentials, and the work of each task."""
