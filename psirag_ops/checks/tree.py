@@ -6,16 +6,18 @@ import pyarrow.compute as pc
 
 from psirag_ops.arrays import Ints, Mask
 from psirag_ops.checks.suite import Between, Expectation, Holds, Suite, Unique
+from psirag_ops.settings.tree import TreeSettings
 
 _REMEDY = "run `psirag index` again; if the same rows fail, report it as a bug, with this report"
 
 
-def tree_suite(leaves: pa.Table, tree: pa.Table, *, max_children: int | None, one_parent: bool) -> Suite:
+def tree_suite(leaves: pa.Table, tree: pa.Table, limits: TreeSettings, *, one_parent: bool) -> Suite:
     """A row for each leaf, then one for each inner node."""
     columns = ["id", "partition"]
     nodes = pa.concat_tables([leaves.select(columns), tree.select(columns)]).combine_chunks()
     count, inner = len(nodes), np.arange(len(nodes)) >= len(leaves)
     layers = np.concatenate([np.zeros(len(leaves), np.int64), tree["layer"].to_numpy()])
+    tokens = np.concatenate([leaves["tokens"].to_numpy(), np.full(len(tree), limits.abstract_tokens)])
     partitions = pc.index_in(nodes["partition"], nodes["partition"]).to_numpy()
 
     lists = tree["children"].combine_chunks()
@@ -37,12 +39,14 @@ def tree_suite(leaves: pa.Table, tree: pa.Table, *, max_children: int | None, on
         "reachable": _reachable(_roots(partitions, layers, parents, fan_out), parent, child, count),
         "has_children": ~inner | (fan_out > 0),
         "children": fan_out,
+        "child_tokens": np.bincount(parent, tokens[child], count).astype(np.int64),
         "children_exist": none_of(listers[listed < 0]),
         "children_distinct": none_of(edges[1:][edges[1:] == edges[:-1]] // max(count, 1)),
         "one_partition": none_of(parent[partitions[parent] != partitions[child]]),
         "layered": layers == highest_child + 1,
         "parents": parents,
     }
+    most, budget = limits.max_children, limits.max_child_tokens
     expectations: list[Expectation] = [
         Unique("node ids are unique", "id"),
         Holds("every node is reachable from its partition's root", "reachable"),
@@ -51,9 +55,9 @@ def tree_suite(leaves: pa.Table, tree: pa.Table, *, max_children: int | None, on
         Holds("no node lists a child twice", "children_distinct"),
         Holds("children are in their parent's partition", "one_partition"),
         Holds("a node is one layer above its highest child", "layered"),
+        Between(f"no node has over {most:,} children", "children", 0, most),
+        Between(f"no node's children have over {budget:,} tokens", "child_tokens", 0, budget),
     ]
-    if max_children:
-        expectations.append(Between(f"no node has over {max_children} children", "children", 0, max_children))
     if one_parent:
         expectations.append(Between("no node has two parents", "parents", 0, 1))
     return Suite("tree", pa.table(facts), expectations, _REMEDY)

@@ -89,7 +89,7 @@ def _documents(run: Run) -> pa.Table:
 
 
 def _leaves(run: Run) -> pa.Table:
-    return run.folder.read_table("leaves.parquet", ["id", "partition", "text_key", "content"])
+    return run.folder.read_table("leaves.parquet")
 
 
 def _chunks(run: Run) -> list[Suite]:
@@ -102,8 +102,7 @@ def _vectors(run: Run) -> list[Suite]:
 
 def _tree(run: Run) -> list[Suite]:
     tree, psi = run.folder.read_table("tree.parquet"), run.settings.builder == "psi"
-    max_children = run.settings.tree.max_children if psi else None
-    return [tree_suite(_leaves(run), tree, max_children=max_children, one_parent=psi)]
+    return [tree_suite(_leaves(run), tree, run.settings.tree, one_parent=psi)]
 
 
 def _abstracts(run: Run) -> list[Suite]:
