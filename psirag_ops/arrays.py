@@ -21,3 +21,15 @@ def to_matrix(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     lists = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     matrix: NDArray[Any] = lists.flatten().to_numpy().reshape(len(lists), lists.type.list_size)
     return matrix
+
+
+def list_rows(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Ints]:
+    """The items of a column of lists, and the row that each is in."""
+    import pyarrow.compute as pc
+
+    return pc.list_flatten(column), np.repeat(np.arange(len(column)), pc.list_value_length(column).to_numpy())
+
+
+def list_column(items: pa.Array, rows: Ints, length: int) -> pa.Array:
+    """The inverse of `list_rows`; `rows` ascend."""
+    return pa.ListArray.from_arrays(np.searchsorted(rows, np.arange(length + 1)).astype(np.int32), items)

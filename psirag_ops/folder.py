@@ -40,6 +40,10 @@ class Folder:
     def local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.fs, self.child(name))
 

@@ -76,7 +76,7 @@ class Index:
         self, query: str, k: int = 5, *, where: Where = None, groups: Iterable[str] = (), **options: Any
     ) -> Hits:
         with self.view(groups, where) as view:
-            return search(view, query, k, override(self.settings.search, options))
+            return search(view, query, k, self.settings.search.changed(**options))
 
     def search_many(
         self,
@@ -89,7 +89,7 @@ class Index:
     ) -> list[Hits]:
         """Faster than one `search` after another, and all on one version."""
         with self.view(groups, where) as view:
-            return search_many(view, queries, k, override(self.settings.search, options))
+            return search_many(view, queries, k, self.settings.search.changed(**options))
 
     def context(
         self,
@@ -105,7 +105,7 @@ class Index:
         from psirag_ops.search.context import context
 
         with self.view(groups, where) as view:
-            return context(view, question, max_tokens, override(self.settings.search, options), widen=widen)
+            return context(view, question, max_tokens, self.settings.search.changed(**options), widen=widen)
 
     def ask(
         self,
@@ -123,7 +123,7 @@ class Index:
 
         llm = override(self.settings.llm, {"url": llm_url, "model": llm_model})
         with self.view(groups, where) as view:
-            return ask(view, question, llm, override(self.settings.search, {"mode": mode}), **options)
+            return ask(view, question, llm, self.settings.search.changed(mode=mode), **options)
 
     def close(self) -> None:
         self.store.close()

@@ -58,6 +58,15 @@ LEAVES = pa.schema(
 )
 """Each partition's distinct chunk texts, sorted by partition and text key."""
 
+PLACES = pa.schema(
+    [
+        ("id", pa.string()),  # of the leaf
+        ("document", pa.int32()),  # a row of DOCUMENTS
+        *map(CHUNKS.field, ("start", "end", "section", "page")),
+    ]
+)
+"""Every chunk of every document: where the leaves occur."""
+
 TREE = pa.schema(
     [
         ("id", pa.string()),  # digest(partition, *children)

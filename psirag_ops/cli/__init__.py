@@ -6,6 +6,7 @@ from importlib import import_module
 
 import typer
 
+from psirag_ops.cli import query, refresh
 from psirag_ops.cli.output import err, plain
 from psirag_ops.errors import PsiragError
 
@@ -16,20 +17,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module, _names in {
-    "refresh": ["index", "plan", "rollback", "gc"],
-    "query": ["search", "status", "export"],
-    "context": ["context"],
-    "ask": ["ask"],
-    "evaluate": ["evaluate"],
-    "tree": ["tree"],
-    "serve": ["serve", "mcp"],
-}.items():
+app.command("index", help="Build the index, or bring it up to date with its source.")(refresh.index)
+app.command("plan", help="Show what `index` would change and spend, without doing it.")(refresh.index)
+for _command in (query.search, query.status, query.export, refresh.rollback, refresh.gc):
+    app.command()(_command)
+for _module, _name in [
+    ("context", "context"),
+    ("ask", "ask"),
+    ("evaluate", "evaluate"),
+    ("tree", "tree"),
+    ("serve", "serve"),
+    ("serve", "mcp"),
+]:
     try:
-        for _name in _names:
-            app.command(_name.replace("evaluate", "eval"))(
-                getattr(import_module(f"psirag_ops.cli.{_module}"), _name)
-            )
+        app.command(_name.replace("evaluate", "eval"))(
+            getattr(import_module(f"psirag_ops.cli.{_module}"), _name)
+        )
     except (ModuleNotFoundError, AttributeError):
         pass
 

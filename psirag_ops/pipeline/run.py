@@ -20,7 +20,9 @@ from psirag_ops.settings.load import Settings
 from psirag_ops.store.manifest import EncoderInfo, Manifest, Usage
 from psirag_ops.tables import CHUNKS
 from psirag_ops.work.cache import Cache, lookup
+from psirag_ops.work.lease import Lease
 from psirag_ops.work.vectors import VectorCache
+from psirag_ops.work.words import VERSIONS, WORDS
 
 CHUNKER_VERSION = "1"  # raise it when the same document would be cut otherwise
 
@@ -36,10 +38,16 @@ class Run:
     """The version that was live when the run began."""
     confirmed: bool = False
     """The user has said to go ahead where a gate would refuse."""
+    detached: bool = False
+    """Its stages are separate processes, as in the DAG."""
 
     @property
     def folder(self) -> Folder:
         return self.work / "runs" / self.id
+
+    @property
+    def lease(self) -> Lease:
+        return Lease(self.work, self.id, self.detached)
 
     @property
     def previous(self) -> Folder | None:
@@ -78,6 +86,11 @@ class Run:
         encoder = self.encoder
         schema = VectorCache.schema(encoder.dimensions)
         return VectorCache(self.cache("vectors", schema, encoder.revision, encoder.document_prompt), encoder)
+
+    @property
+    def words(self) -> Cache:
+        """WORDS, by text key."""
+        return self.cache("words", WORDS, *VERSIONS)
 
     def leaf_texts(self, leaves: pa.Table) -> pa.ChunkedArray:
         """The embedded text of each row of `leaves`, which has the LEAVES schema."""

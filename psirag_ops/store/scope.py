@@ -86,6 +86,11 @@ class Scope:
 OPERATOR = Scope(groups=None)
 
 
+def values_of(field: str, metadata: Mapping[str, Any]) -> list[int]:
+    """The tags that a filter on `field` would find in `metadata`, sorted."""
+    return sorted({_tag(name, value) for name, value in _flatten(metadata) if _field(name) == _field(field)})
+
+
 def _from_clause(clause: str) -> OneOf | Range:
     if not (match := _CLAUSE.fullmatch(clause)):
         raise InputError(f"cannot read the filter {clause!r}; write FIELD=VALUE, FIELD=A|B or FIELD>=NUMBER")

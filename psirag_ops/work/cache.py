@@ -33,6 +33,15 @@ class Cache:
     schema: pa.Schema
     """Has a string column `key`."""
 
+    @classmethod
+    def found_in(cls, folder: Folder) -> "Cache":
+        """A cache of whatever kind, with the schema of its segments."""
+        cache = cls(folder, pa.schema([("key", pa.string())]))
+        for name in cache._segments()[:1]:
+            with folder.parquet(name) as file:
+                return cls(folder, file.schema_arrow)
+        return cache
+
     def missing(self, keys: Keys) -> list[str]:
         """The distinct `keys` that have no entry, in their first order."""
         wanted = pc.unique(key_array(keys))
@@ -49,6 +58,11 @@ class Cache:
         for name, rows in self._locate(keys).items():
             if len(rows):
                 yield self._read(name, rows, columns)
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """One column of every entry."""
+        chunks = [self.folder.read_table(each, [name])[name].combine_chunks() for each in self._segments()]
+        return pa.chunked_array(chunks, self.schema.field(name).type)
 
     def put(self, rows: pa.Table) -> None:
         if rows.num_rows:

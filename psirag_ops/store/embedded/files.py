@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from psirag_ops.arrays import Floats, Ints
+from psirag_ops.arrays import Floats, Ints, list_rows
 from psirag_ops.folder import Folder
 from psirag_ops.store.embedded.codes import Codes
 from psirag_ops.store.embedded.postings import Postings, bm25_postings, hashed
@@ -68,10 +68,6 @@ def _arrays(manifest: Manifest, nodes: Nodes) -> Iterator[tuple[str, Any]]:
     """One at a time, so that only one is in memory."""
     import pyarrow.compute as pc
 
-    def flat(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Ints]:
-        lengths = pc.list_value_length(column).to_numpy()
-        return pc.list_flatten(column), np.repeat(np.arange(len(column)), lengths)
-
     table, everyone = nodes.table, np.arange(len(nodes.table))
     yield "vectors", nodes.vectors
     yield "centroids", nodes.centroids
@@ -79,7 +75,7 @@ def _arrays(manifest: Manifest, nodes: Nodes) -> Iterator[tuple[str, Any]]:
     yield "layers", table["layer"].to_numpy().astype(np.int64)
     yield "ids", Postings.of(hashed(table["id"]), everyone)
 
-    child_ids, parent_rows = flat(table["children"])
+    child_ids, parent_rows = list_rows(table["children"])
     child_rows = pc.index_in(child_ids, table["id"]).to_numpy().astype(np.int64)
     by_child = np.argsort(child_rows, kind="stable")
     yield "children", Postings.of(parent_rows[by_child], child_rows[by_child])
@@ -87,7 +83,7 @@ def _arrays(manifest: Manifest, nodes: Nodes) -> Iterator[tuple[str, Any]]:
     yield "roots", np.setdiff1d(everyone, child_rows)
 
     for name in ("links", "tags"):
-        keys, rows = flat(table[name])
+        keys, rows = list_rows(table[name])
         yield name, Postings.of(keys.to_numpy(), rows)
     for kind, terms in (
         ("chunks", table["terms"][: manifest.leaves]),
@@ -95,12 +91,12 @@ def _arrays(manifest: Manifest, nodes: Nodes) -> Iterator[tuple[str, Any]]:
     ):
         yield from zip((f"{kind}-terms", f"{kind}-weights"), bm25_postings(terms), strict=True)
 
-    audiences, audience_rows = flat(table["audiences"])
-    groups, numbers = flat(audiences)
+    audiences, audience_rows = list_rows(table["audiences"])
+    groups, numbers = list_rows(audiences)
     yield "members", Postings.of(hashed(groups), numbers)
     yield "audience-rows", audience_rows
 
-    bounds, bound_rows = flat(table["bounds"])
+    bounds, bound_rows = list_rows(table["bounds"])
     yield "bounds", Postings.of(pc.struct_field(bounds, "field").to_numpy(), np.arange(len(bounds)))
     yield "bound-rows", bound_rows
     yield "at-least", pc.struct_field(bounds, "at_least").to_numpy()

@@ -29,21 +29,26 @@ class Postings(NamedTuple):
         firsts = np.flatnonzero(np.diff(keys, prepend=-1))
         return cls(keys[firsts], np.append(firsts, len(keys)), rows[order].astype(np.int32))
 
-    def spans(self, keys: Iterable[int]) -> tuple[Ints, Ints, Ints]:
-        """Those of `keys` that are here, with where each one's rows start and end."""
-        wanted = np.fromiter(keys, np.int64)
-        places = np.searchsorted(self.keys, wanted)
-        places = places[places < len(self.keys)]
-        places = np.unique(places[np.isin(self.keys[places], wanted)])
-        return self.keys[places], self.starts[places], self.starts[places + 1]
+    def spans(self, keys: Iterable[int]) -> dict[int, slice]:
+        """For those of `keys` that are here, where their rows are."""
+        places = self._places(keys)
+        spans = map(slice, self.starts[places].tolist(), self.starts[places + 1].tolist())
+        return dict(zip(self.keys[places].tolist(), spans, strict=True))
 
     def union(self, keys: Iterable[int]) -> Ints:
         """The rows of all `keys`, with repeats."""
-        _, starts, ends = self.spans(keys)
-        lengths = ends - starts
-        places = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
-        rows: Ints = self.rows[places].astype(np.int64)
+        places = self._places(keys)
+        starts = self.starts[places]
+        lengths = self.starts[places + 1] - starts
+        spread = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+        rows: Ints = self.rows[spread].astype(np.int64)
         return rows
+
+    def _places(self, keys: Iterable[int]) -> Ints:
+        wanted = np.sort(np.fromiter(keys if len(self.keys) else (), np.int64))
+        places = self.keys[:-1].searchsorted(wanted)
+        found: Ints = places[self.keys[places] == wanted]
+        return found
 
 
 def hashed(texts: pa.Array | pa.ChunkedArray) -> Ints:

@@ -5,10 +5,13 @@ from datetime import datetime
 
 from psirag_ops.errors import ConflictError
 from psirag_ops.folder import Folder
-from psirag_ops.store.embedded.files import count_nodes, open_version, write_version
+from psirag_ops.store.embedded.files import VersionFiles, count_nodes, open_version, write_version
 from psirag_ops.store.embedded.pointer import Pointer
+from psirag_ops.store.embedded.view import EmbeddedView
 from psirag_ops.store.manifest import Manifest, Status
 from psirag_ops.store.nodes import Nodes
+from psirag_ops.store.protocol import View
+from psirag_ops.store.scope import OPERATOR
 
 _MANIFEST = "manifest.json"
 
@@ -34,11 +37,20 @@ class EmbeddedPublisher:
         folder.write(_MANIFEST, manifest.model_dump_json())
 
     def counts(self, version: int) -> Mapping[str, int]:
-        return count_nodes(self._folder(version))
+        try:
+            if self._pointer.index.local:
+                self._open(version)  # maps every file, which finds one that is missing or cut off
+            return count_nodes(self._folder(version))
+        except (FileNotFoundError, ValueError, EOFError):
+            return {"folder nodes": -1}
 
     def load(self, version: int) -> Nodes:
-        files = open_version(self._folder(version), self._manifest(version))
+        files = self._open(version)
         return Nodes(files.table, files.vectors, files.centroids)
+
+    def view(self, version: int) -> View:
+        """The operator's view of any version, even one that is only staged."""
+        return EmbeddedView(self._open(version), OPERATOR)
 
     def switch(self, version: int, *, expected: int | None, refreshed: datetime) -> None:
         turn, status = self._pointer.read()
@@ -67,6 +79,9 @@ class EmbeddedPublisher:
 
     def _folder(self, version: int) -> Folder:
         return self._pointer.versions / str(version)
+
+    def _open(self, version: int) -> VersionFiles:
+        return open_version(self._folder(version), self._manifest(version))
 
     def _manifest(self, version: int) -> Manifest:
         return Manifest.parse(self._folder(version).read(_MANIFEST))

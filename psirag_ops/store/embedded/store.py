@@ -31,7 +31,7 @@ class EmbeddedStore:
             raise UnavailableError(f"cannot read the index in {self._pointer.index}: {error}") from error
         if stored is None:
             raise PsiragError(
-                f"there is no index in {self._pointer.index}; build one with `psirag index SOURCE --index DIR`"
+                f"there is no index in {self._pointer.index}; run `psirag index SOURCE --index DIR`"
             )
         seen = self._seen
         if not seen or seen[0] != stored:

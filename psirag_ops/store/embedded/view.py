@@ -27,41 +27,45 @@ class EmbeddedView:
     def manifest(self) -> Manifest:
         return self._files.manifest
 
-    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
-        rows = self._files.rows(kind)
-        refs = self._in_scope[kind] if among is None else self._admit(among, rows)
+    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
+        rows, refs = self._files.rows(kind), self._in_scope[kind]
         shortlist = 2 * k + 100
-        if among is None and len(refs) > max(_EXACT_ROWS, shortlist):
+        if len(refs) > max(_EXACT_ROWS, shortlist):
             rough = self._files.codes.scores(vector, rows)
             refs = _best(refs, rough if len(refs) == len(rough) else rough[refs - rows.start], shortlist).refs
         return _best(refs, _cosines(self._files.vectors[refs], vector), k)
 
-    def matching(
-        self, terms: Sequence[str], k: int, *, kind: Kind = "chunks", among: Ints | None = None
-    ) -> Ranking:
-        rows, (postings, weights) = self._files.rows(kind), self._files.terms[kind]
-        _, starts, ends = postings.spans(map(hash63, terms))
-        spans = list(map(slice, starts.tolist(), ends.tolist()))
-        if among is None:
-            refs, scores = self._in_scope[kind], np.zeros(rows.stop - rows.start, np.float32)
-            for span in spans:
-                np.add.at(scores, postings.rows[span], weights[span])
-            if len(refs) < len(scores):
-                scores = scores[refs - rows.start]
-        else:
-            refs = self._admit(among, rows)
-            wanted, scores = (refs - rows.start).astype(np.int32), np.zeros(len(refs), np.float32)
-            for span in spans:
+    def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
+        rows, refs = self._files.rows(kind), self._in_scope[kind]
+        postings, weights = self._files.terms[kind]
+        scores = np.zeros(rows.stop - rows.start, np.float32)
+        for span in postings.spans(map(hash63, terms)).values():
+            np.add.at(scores, postings.rows[span], weights[span])
+        return _best(refs, scores if len(refs) == len(scores) else scores[refs - rows.start], k, above=0.0)
+
+    def vectors(self, refs: Ints) -> Floats:
+        vectors: Floats = self._files.vectors[refs]
+        vectors[~self._visible[refs]] = 0
+        return vectors
+
+    def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
+        postings, weights = self._files.terms["chunks"]
+        keys = list(map(hash63, terms))
+        spans, wanted = postings.spans(keys), np.asarray(refs, np.int32)
+        scores = np.zeros((len(keys), len(wanted)), np.float32)
+        for row, key in zip(scores, keys, strict=True):
+            if span := spans.get(key):
                 holders = postings.rows[span]
-                places = np.minimum(holders.searchsorted(wanted), len(holders) - 1)
-                scores += weights[span][places] * (holders[places] == wanted)
-        return _best(refs, scores, k, above=0.0)
+                places = holders[:-1].searchsorted(wanted)
+                np.multiply(weights[span][places], holders[places] == wanted, out=row)
+        scores[:, ~self._visible[wanted]] = 0
+        return scores.T
 
     def linked(self, keys: Collection[int], limit: int) -> Mapping[int, Ints]:
         links, found = self._files.links, {}
         everything = len(self._in_scope["chunks"]) == self.manifest.leaves
-        for key, start, end in zip(*(column.tolist() for column in links.spans(keys)), strict=True):
-            refs = links.rows[start:end]
+        for key, span in links.spans(keys).items():
+            refs = links.rows[span]
             if not everything:
                 refs = refs[self._visible[refs]]
             if 0 < len(refs) <= limit:
@@ -103,11 +107,7 @@ class EmbeddedView:
                 if self._visible[ref] and (node := read_node(ref, row, self._scope)):
                     yield node
 
-    def _admit(self, refs: Ints, rows: slice | None = None) -> Ints:
-        """Those of `refs` that are in `rows` and in scope, distinct and sorted."""
-        rows = rows or slice(0, len(self._visible))
-        refs = np.unique(np.asarray(refs, np.int64))
-        refs = refs[(refs >= rows.start) & (refs < rows.stop)]
+    def _admit(self, refs: Ints) -> Ints:
         return refs[self._visible[refs]]
 
     @cached_property

@@ -1,0 +1,130 @@
+"""The commands that read an index: `search`, `status` and `export`."""
+
+import sys
+import textwrap
+from datetime import UTC, datetime
+from typing import Annotated
+
+import orjson
+from typer import Argument, Option
+
+from psirag_ops.cli.options import (
+    Config,
+    Groups,
+    IndexDir,
+    Json,
+    Mode,
+    Name,
+    OpenSearch,
+    Postgres,
+    Where,
+    open_index,
+)
+from psirag_ops.cli.output import out, plain, print_json, table
+
+_SNIPPET = 320
+
+
+def search(
+    query: Annotated[str, Argument(help="A question, or keywords.")],
+    index: IndexDir = None,
+    k: Annotated[int, Option("-k", help="How many hits.")] = 5,
+    mode: Mode = None,
+    where: Where = None,
+    groups: Groups = None,
+    config: Config = None,
+    postgres: Postgres = None,
+    opensearch: OpenSearch = None,
+    name: Name = None,
+    json: Json = False,
+) -> None:
+    """Find the passages that answer a question, across documents."""
+    with open_index(config, index, postgres, opensearch, name) as opened:
+        hits = opened.search(query, k, mode=mode, where=where, groups=groups or ())
+    if json:
+        print_json(hits.to_json())
+        return
+    for rank, hit in enumerate(hits, 1):
+        place = [hit.title, hit.section, hit.page and f"page {hit.page}"]
+        heading = plain(f"{rank}. {hit.document_id or f'abstract, layer {hit.layer}'}", "bold")
+        out.print(heading + plain(f"  {' > '.join(map(str, filter(None, place)))}  {hit.score:.2f}", "dim"))
+        text = " ".join(hit.text.split())
+        text = text if len(text) <= _SNIPPET else text[:_SNIPPET] + "…"
+        for line, style in (text, ""), (hit.via or "", "cyan"):
+            if line:
+                wrapped = textwrap.fill(
+                    line, min(out.width, 110), initial_indent="   ", subsequent_indent="   "
+                )
+                out.print(plain(wrapped, style))
+    if not hits:
+        out.print("No hits.")
+
+
+def status(
+    index: IndexDir = None,
+    config: Config = None,
+    postgres: Postgres = None,
+    opensearch: OpenSearch = None,
+    name: Name = None,
+    json: Json = False,
+) -> None:
+    """Show the live version, its age, and what each kept version changed."""
+    with open_index(config, index, postgres, opensearch, name) as opened:
+        found = opened.status()
+    live, age = found.manifest, datetime.now(UTC) - found.refreshed
+    if json:
+        totals = {"documents": live.documents, "chunks": live.chunks, "abstracts": live.abstracts}
+        now = {"version": live.version, **totals, "age_seconds": round(age.total_seconds(), 1)}
+        print_json(now | found.model_dump(mode="json"))
+        return
+    lines = [
+        f"Version {live.version}: {live.documents:,} documents, {live.chunks:,} chunks, {live.abstracts:,} abstracts",
+        f"Last good refresh: {found.refreshed:%Y-%m-%d %H:%M:%S} UTC, {str(age).partition('.')[0]} ago",
+        f"Encoder: {live.encoder.model}; abstracts: {live.writer}; builder: {live.builder}; format {live.format}",
+    ]
+    out.print(plain("\n".join(lines) + "\n"), soft_wrap=True)
+    rows = []
+    for each in found.versions:
+        usage, changes = each.usage, each.changes
+        counts = (
+            each.documents,
+            usage.embedded,
+            usage.abstracted,
+            usage.prompt_tokens + usage.completion_tokens,
+        )
+        rows.append(
+            [
+                f"{each.version}{' (live)' if each is live else ''}",
+                f"{each.created:%m-%d %H:%M}",
+                f"+{changes.added:,} ~{changes.changed:,} -{changes.deleted:,}",
+                *(f"{count:,}" for count in counts),
+            ]
+        )
+    out.print(
+        table(["version", "created", "changes", "documents", "embedded", "written", "tokens"], rows, left=3)
+    )
+
+
+def export(
+    index: IndexDir = None,
+    config: Config = None,
+    postgres: Postgres = None,
+    opensearch: OpenSearch = None,
+    name: Name = None,
+) -> None:
+    """Dump the live version as JSON Lines, restricted documents included.
+
+    One line a node; a chunk that stands in several places has a line for each, under one id.
+    """
+    from psirag_ops.store.scope import OPERATOR
+
+    with open_index(config, index, postgres, opensearch, name) as opened, opened.store.view(OPERATOR) as view:
+        for node in view.scan():
+            shared = {"id": node.id, "layer": node.layer, "children": node.children}
+            lines = [shared | {"text": node.passage(place), **vars(place)} for place in node.occurrences] or [
+                shared
+                | {"text": node.text, "document_id": None, "keywords": node.keywords, "writer": node.writer}
+            ]
+            sys.stdout.buffer.writelines(
+                orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines
+            )

@@ -1,0 +1,107 @@
+"""Joins a run's tables and the caches into the nodes that a store publishes."""
+
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from psirag_ops.arrays import Floats, Ints, list_column, list_rows
+from psirag_ops.pipeline import access
+from psirag_ops.pipeline.run import Run
+from psirag_ops.store.nodes import NODES, OCCURRENCE, Nodes, abstract_text
+from psirag_ops.text.links import document_keys
+from psirag_ops.work.cache import lookup
+from psirag_ops.work.words import analyze
+
+_BATCH = 50_000
+
+
+def assemble(run: Run) -> Nodes:
+    documents = run.folder.read_table("documents.parquet")
+    leaves = run.folder.read_table("leaves.parquet").sort_by("id")
+    tree = run.folder.read_table("tree.parquet").sort_by([("layer", "ascending"), ("id", "ascending")])
+    abstracts = lookup(run.folder.read_table("abstracts.parquet"), "id", tree["id"])
+    count = len(leaves) + len(tree)
+
+    def column(
+        name: str, for_leaves: pa.ChunkedArray | object, for_abstracts: pa.ChunkedArray
+    ) -> pa.ChunkedArray:
+        kind = NODES.field(name).type
+        if not isinstance(for_leaves, pa.ChunkedArray):
+            for_leaves = pa.chunked_array([pa.repeat(pa.scalar(for_leaves, kind), len(leaves))])
+        return pa.chunked_array([*for_leaves.cast(kind).chunks, *for_abstracts.cast(kind).chunks], kind)
+
+    places = run.folder.read_table("places.parquet")
+    places = places.sort_by([("id", "ascending"), ("document", "ascending"), ("start", "ascending")])
+    place_rows = pc.index_in(places["id"], leaves["id"]).to_numpy().astype(np.int64)
+    holders = places["document"].to_numpy().astype(np.int64)
+    table = pa.table(
+        {
+            "id": column("id", leaves["id"], tree["id"]),
+            "layer": column("layer", 0, tree["layer"]),
+            "text": column("text", run.leaf_texts(leaves), abstracts["text"]),
+            "keywords": column("keywords", [], abstracts["keywords"]),
+            "writer": column("writer", None, abstracts["writer"]),
+            "children": column("children", [], tree["children"]),
+            "occurrences": list_column(_occurrences(places, documents.take(holders)), place_rows, count),
+        }
+    )
+
+    new = lookup(abstracts, "text_key", run.words.missing(abstracts["text_key"]))
+    analyze(run.words, list(map(abstract_text, new["text"].to_pylist(), new["keywords"].to_pylist())))
+    text_keys = column("id", leaves["text_key"], abstracts["text_key"])
+    words = lookup(run.words.get(text_keys), "key", text_keys)
+    links = _links(words["links"][: len(leaves)], documents, holders, place_rows)
+    tags, bounds = access.facets(table, documents, holders)
+    vectors = run.vectors.load(text_keys)
+    sizes, centroids = _roll_up(table, vectors[: len(leaves)])
+    derived = {
+        "size": sizes,
+        "audiences": access.audiences(table),
+        "tags": tags,
+        "bounds": bounds,
+        "terms": words["terms"],
+        "links": column("links", links, pa.chunked_array([pa.repeat(pa.scalar([], links.type), len(tree))])),
+    }
+    columns = [derived[name] if name in derived else table[name] for name in NODES.names]
+    return Nodes(pa.table(columns, schema=NODES), vectors, centroids)
+
+
+def _occurrences(places: pa.Table, holders: pa.Table) -> pa.Array:
+    holders = holders.rename_columns({"id": "document_id"})
+    fields = [(holders if name in holders.column_names else places)[name] for name in OCCURRENCE.names]
+    return pa.StructArray.from_arrays([field.combine_chunks() for field in fields], type=OCCURRENCE)
+
+
+def _links(own: pa.ChunkedArray, documents: pa.Table, holders: Ints, place_rows: Ints) -> pa.ChunkedArray:
+    """Each leaf's own link keys, and those of the documents that hold it."""
+    parts = []
+    for start in range(0, len(own), _BATCH):
+        keys = [set(each) for each in own.slice(start, _BATCH).to_pylist()]
+        span = slice(*place_rows.searchsorted([start, start + _BATCH]))
+        held_by = documents.take(holders[span])
+        named = map(document_keys, *(held_by[name].to_pylist() for name in ("id", "title", "source")))
+        for row, more in zip((place_rows[span] - start).tolist(), named, strict=True):
+            keys[row].update(more)
+        parts.append(pa.array([sorted(each) for each in keys], own.type))
+    return pa.chunked_array(parts, own.type)
+
+
+def _roll_up(table: pa.Table, leaf_vectors: Floats) -> tuple[Ints, Floats]:
+    """How many leaves each node has beneath it, and each abstract's centroid."""
+    leaves, count = len(leaf_vectors), len(table)
+    children, parents = list_rows(table["children"])
+    rows = pc.index_in(children, table["id"]).to_numpy()
+    edges = sparse.csr_array((np.ones(len(rows), np.float32), (parents, rows)), shape=(count, count))
+    beneath = sparse.eye_array(leaves, dtype=np.float32, format="csr")
+    centroids = np.empty((count - leaves, leaf_vectors.shape[1]), np.float32)
+    starts = [*np.unique(table["layer"].to_numpy(), return_index=True)[1][1:], count]
+    for start, end in pairwise(starts):
+        layer = edges[start:end]
+        beneath = sparse.vstack([beneath, layer[:, :start] @ beneath], format="csr")
+        sums = layer[:, :leaves] @ leaf_vectors + layer[:, leaves:start] @ centroids[: start - leaves]
+        lengths = np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+        centroids[start - leaves : end - leaves] = sums / lengths
+    return np.diff(beneath.indptr).astype(np.int64), centroids
