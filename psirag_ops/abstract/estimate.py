@@ -1,0 +1,64 @@
+"""What writing a tree's missing abstracts would cost, without calling the model."""
+
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from psirag_ops.abstract.extractive import ExtractiveWriter
+from psirag_ops.abstract.frontier import Frontier
+from psirag_ops.abstract.writer import Cap
+from psirag_ops.keys import digest
+from psirag_ops.work.cache import lookup
+
+_TYPICAL_FILL = 0.65  # of the cap, until the model has written something
+_FRAMING_TOKENS = 16  # that a chat template puts around a prompt, or JSON around a reply
+_NUMBER_TOKENS = 2  # before a child, less the encoder's special tokens, which the prompt lacks
+
+
+@dataclass(frozen=True)
+class Estimate:
+    abstracts: int
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+def rehearse(frontier: Frontier, writer: ExtractiveWriter) -> Estimate:
+    """An extract often survives a change beneath it, sparing the nodes above; only writing it tells."""
+    ready = frontier.advance()
+    if len(frontier.unwritten()) == len(frontier.keys):
+        return Estimate(len(_distinct_unwritten(frontier)))
+    while ready:
+        frontier.aside.update({job.key: writer.write(job.children()) for job in frontier.jobs(ready)})
+        ready = frontier.advance([frontier.keys[node] for node in ready])
+    return Estimate(len(frontier.aside))
+
+
+def predict(frontier: Frontier, cap: Cap, system_prompt: str) -> Estimate:
+    """Counts in the encoder's tokens, and scales by what the cached abstracts cost in the model's."""
+    frontier.advance()
+    if not (calls := _distinct_unwritten(frontier)):
+        return Estimate(0)
+    columns = ["key", "tokens", "prompt_tokens", "completion_tokens"]
+    cached = lookup(frontier.cache.get(frontier.keys, columns), "key", frontier.keys)
+    typical = pc.mean(cached["tokens"]).as_py() or _TYPICAL_FILL * cap.tokens
+    tokens = (
+        pc.fill_null(cached["tokens"], round(typical)).to_pylist() + frontier.leaves["tokens"].to_pylist()
+    )
+    overhead = cap.count(system_prompt) + _FRAMING_TOKENS
+
+    def prompts(nodes: list[int]) -> int:
+        return sum(overhead + sum(tokens[c] + _NUMBER_TOKENS for c in frontier.children[n]) for n in nodes)
+
+    paid = [node for node, spent in enumerate(cached["prompt_tokens"].to_pylist()) if spent]
+    scale = pc.sum(cached["prompt_tokens"]).as_py() / prompts(paid) if paid else 1.0
+    reply = pc.sum(cached["completion_tokens"]).as_py() / len(paid) if paid else typical + _FRAMING_TOKENS
+    return Estimate(len(calls), round(scale * prompts(calls)), round(reply * len(calls)))
+
+
+def _distinct_unwritten(frontier: Frontier) -> list[int]:
+    """Partitions may hold the same texts, and then share their abstracts."""
+    shapes = frontier.keys + frontier.leaves["text_key"].to_pylist()
+    unwritten = frontier.unwritten()
+    for node in unwritten:
+        shapes[node] = shapes[node] or digest(*[shapes[child] for child in frontier.children[node]])
+    return list({shapes[node]: node for node in unwritten}.values())

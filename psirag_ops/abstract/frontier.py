@@ -1,0 +1,140 @@
+"""Which of a tree's nodes have an abstract, and which can be written next.
+
+A node's cache key needs its children's abstracts, so keys become known from the bottom up. They are always
+made from what the cache holds, not from what this process wrote: of two writers, the first wins.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from psirag_ops.abstract.entries import from_entries, to_entries
+from psirag_ops.abstract.writer import Abstract, Child
+from psirag_ops.keys import digest
+from psirag_ops.tables import ABSTRACTS
+from psirag_ops.work.cache import Cache, key_array, lookup
+
+
+class Job(NamedTuple):
+    node: int
+    key: str
+    children: Callable[[], list[Child]]
+
+
+class Frontier:
+    """A node is its row in `nodes`. A child is a node, or, numbered on from there, a leaf or one of `given`.
+
+    `given` is the abstracts, by id, of children that are not among `nodes`.
+    """
+
+    def __init__(
+        self,
+        cache: Cache,
+        nodes: pa.Table,
+        leaves: pa.Table,
+        leaf_texts: Callable[[pa.Table], pa.ChunkedArray],
+        given: Mapping[str, Abstract],
+    ) -> None:
+        self.cache = cache
+        self.nodes = nodes
+        self.leaves = leaves
+        self.children = _child_rows(nodes, leaves, given)
+        self.given = list(given.values())
+        self.keys = [""] * len(nodes)
+        """Empty until all the node's children have abstracts."""
+        self.aside: dict[str, Abstract] = {}
+        """Abstracts that stand in for cached ones here, and are not stored."""
+        self._leaf_texts = leaf_texts
+        self._text_keys: list[str] = [""] * len(nodes) + leaves["text_key"].to_pylist()
+        self._text_keys += [digest(abstract.text) for abstract in self.given]
+        self._parents: list[list[int]] = [[] for _ in self.keys]
+        self._blockers = [0] * len(nodes)
+        for node in range(len(nodes)):
+            for child in self.inner_children(node):
+                self._parents[child].append(node)
+                self._blockers[node] += 1
+        self._ready = [node for node, blockers in enumerate(self._blockers) if not blockers]
+        self._waiting: dict[str, list[int]] = {}
+
+    def inner_children(self, node: int) -> list[int]:
+        count = len(self.keys)
+        return [child for child in self.children[node] if child < count]
+
+    def unwritten(self) -> list[int]:
+        """Children before their parents."""
+        return [node for node in range(len(self.keys)) if not self._text_keys[node]]
+
+    def advance(self, finished: Collection[str] = ()) -> list[int]:
+        """Take in the keys that are now cached or set aside, and return one node for each new key to write."""
+        asked, wanted = list(finished), []
+        while asked or self._ready:
+            for node in self._ready:
+                key = self.keys[node] = digest(*[self._text_keys[child] for child in self.children[node]])
+                if key not in self._waiting:
+                    asked.append(key)
+                self._waiting.setdefault(key, []).append(node)
+            self._ready = []
+            found = self._find(asked)
+            for key in asked:
+                if key in found:
+                    self._settle(key, found[key])
+                else:
+                    wanted.append(self._waiting[key][0])
+            asked = []
+        return wanted
+
+    def jobs(self, nodes: Sequence[int]) -> Iterator[Job]:
+        """Reads these nodes' children, and no other text. Chunks stay in Arrow until their job runs."""
+        count, needed = len(self.keys), {child for node in nodes for child in self.children[node]}
+        abstracts = self._abstracts({self.keys[child] for child in needed if child < count})
+        end = count + len(self.leaves)
+        rows = {child: row for row, child in enumerate(child for child in needed if count <= child < end)}
+        leaves = self.leaves.take(np.fromiter(rows, np.int64) - count)
+        texts, tokens = self._leaf_texts(leaves) if rows else [], leaves["tokens"].to_numpy()
+
+        def read(child: int) -> Child:
+            if child in rows:
+                return Child(texts[rows[child]].as_py(), int(tokens[rows[child]]))
+            abstract = abstracts[self.keys[child]] if child < count else self.given[child - end]
+            return Child(abstract.text, abstract.tokens, is_abstract=True)
+
+        def children(node: int) -> list[Child]:
+            return [read(child) for child in self.children[node]]
+
+        return (Job(node, self.keys[node], partial(children, node)) for node in nodes)
+
+    def _abstracts(self, keys: Collection[str]) -> Mapping[str, Abstract]:
+        cached = dict(from_entries(self.cache.get(keys))) if keys else {}
+        return cached | {key: self.aside[key] for key in keys if key in self.aside}
+
+    def table(self, nodes: Sequence[int]) -> pa.Table:
+        """ABSTRACTS, for nodes that have one."""
+        keys = [self.keys[node] for node in nodes]
+        entries = lookup(pa.concat_tables([to_entries(self.aside), self.cache.get(keys)]), "key", keys)
+        ids = self.nodes["id"].take(np.array(nodes, np.int64))
+        return entries.append_column("id", ids).select(ABSTRACTS.names)
+
+    def _find(self, keys: list[str]) -> dict[str, str]:
+        cached = self.cache.get(keys, ["key", "text_key"])
+        found = dict(zip(cached["key"].to_pylist(), cached["text_key"].to_pylist(), strict=True))
+        return found | {key: digest(self.aside[key].text) for key in keys if key in self.aside}
+
+    def _settle(self, key: str, text_key: str) -> None:
+        for node in self._waiting.pop(key):
+            self._text_keys[node] = text_key
+            for parent in self._parents[node]:
+                self._blockers[parent] -= 1
+                if not self._blockers[parent]:
+                    self._ready.append(parent)
+
+
+def _child_rows(nodes: pa.Table, leaves: pa.Table, given: Collection[str]) -> list[list[int]]:
+    ids = pa.concat_arrays([key_array(nodes["id"]), key_array(leaves["id"]), key_array(given)])
+    rows = pc.index_in(pc.list_flatten(nodes["children"]), ids).to_pylist()
+    ends = np.cumsum(pc.list_value_length(nodes["children"]).to_numpy()).tolist()
+    return [rows[start:end] for start, end in pairwise([0, *ends])]

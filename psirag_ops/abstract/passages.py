@@ -1,0 +1,89 @@
+"""A child's text, taken apart into headings and sentences, with who said each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+import regex
+
+from psirag_ops.abstract.stopwords import language_of
+from psirag_ops.abstract.words import Word, words
+from psirag_ops.abstract.writer import Child
+from psirag_ops.text.sentences import sentence_spans
+
+_MAX_HEADING = 300
+_SENTENCE_END = regex.compile(r"[.!?。！？]\s*$")
+_SPEAKER = r"(\p{Lu}[\w.'’-]{0,24}(?: [\p{Lu}\d(][\w.'’()-]{0,24}){0,5}): "
+_TURN = regex.compile(rf"(?m)^{_SPEAKER}")
+# What transcripts hold besides words: noted sounds, hesitation and stammer.
+_NOISE = regex.compile(
+    r"\{[a-z]+\}|\[(?:inaudible|crosstalk|laughter)\]|\b(?:[Uu]h|[Uu]m|[Ee]rm)\b(?!-)(?: ?,)?"
+)
+_STAMMER = regex.compile(r"(?i)\b([\w']{1,12}(?: [\w']{1,12})?)(?: \1\b(?!'))+")
+_LOOSE = regex.compile(r" (?=[,.?!](?: |$))|^[ ,.]+")
+_MARKUP = regex.compile(r"^(?:[-*+•>]|#{1,6}) |\*\*|!?\[([^\[\]]*)\]\([^()\s]*\)")
+
+
+class Sentence(NamedTuple):
+    text: str
+    speaker: str
+    words: list[Word]
+    terms: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Passage:
+    language: str
+    headings: tuple[str, ...]
+    """A chunk's title and headings."""
+    keywords: tuple[str, ...]
+    """An abstract's."""
+    sentences: tuple[Sentence, ...]
+
+
+def read_passage(child: Child) -> Passage:
+    head, _, body = child.text.partition("\n")
+    if not child.is_abstract and not (body.strip() and _is_heading(head)):
+        head, body = "", child.text
+    language = language_of(body)
+    blocks = body.splitlines() if child.is_abstract else [body]
+    sentences = []
+    for speaker, turn in chain.from_iterable(map(_turns, blocks)):
+        for text in [turn] if child.is_abstract and len(blocks) > 1 else _sentences(turn, speaker, language):
+            found = words(text, language)
+            terms = frozenset(chain.from_iterable([word.terms for word in found]))
+            sentences.append(Sentence(text, speaker, found, terms))
+    parts = tuple(filter(None, map(str.strip, head.split("; " if child.is_abstract else " > "))))
+    headings, keywords = ((), parts) if child.is_abstract else (parts, ())
+    return Passage(language, headings, keywords, tuple(sentences))
+
+
+def _is_heading(line: str) -> bool:
+    """A chunk without a title or headings starts with its own first line."""
+    if len(line) > _MAX_HEADING or line.startswith("#"):
+        return False
+    return len(line) < 50 or " > " in line or not (_SENTENCE_END.search(line) or _TURN.match(line))
+
+
+def _turns(text: str) -> Iterator[tuple[str, str]]:
+    """Each speaker and what follows their name. A line like "Status: open" is read the same way."""
+    opening, *rest = _TURN.split(text)
+    if opening:
+        yield "", opening
+    for speaker, said in zip(rest[::2], rest[1::2], strict=True):
+        line, _, after = said.partition("\n\n")
+        yield speaker, line
+        if after:
+            yield "", after
+
+
+def _sentences(turn: str, speaker: str, language: str) -> Iterator[str]:
+    for start, end in sentence_spans(turn):
+        text = " ".join(turn[start:end].split())
+        if speaker and language == "en":
+            text = _LOOSE.sub("", _STAMMER.sub(r"\1", " ".join(_NOISE.sub("", text).split())))
+        if text and (text[0] in "-*+•>#" or "**" in text or "](" in text):
+            text = _MARKUP.sub(lambda match: match[1] or "", text)
+        if text:
+            yield text

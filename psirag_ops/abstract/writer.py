@@ -1,0 +1,91 @@
+"""What a writer is given, what it returns, and the cap that every abstract obeys."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from tokenizers import Tokenizer
+
+from psirag_ops.store.nodes import abstract_text
+from psirag_ops.text.sentences import sentence_spans
+
+MAX_KEYWORDS = 8
+
+
+@dataclass(frozen=True)
+class Child:
+    text: str
+    """As it was embedded: a chunk under its title and headings, or a summary under its keywords."""
+    tokens: int
+    is_abstract: bool = False
+
+
+@dataclass(frozen=True)
+class Abstract:
+    summary: str
+    keywords: tuple[str, ...]
+    writer: str
+    tokens: int
+    """Of `text`, in the encoder's tokens."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    """What the one call that wrote it cost, for later estimates; 0 if there was not just one."""
+
+    @property
+    def text(self) -> str:
+        return abstract_text(self.summary, self.keywords)
+
+
+class Writer(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many `write` calls may wait at once, each in a thread. 0 for a writer that never waits."""
+
+    def write(self, children: Sequence[Child]) -> Abstract:
+        """`ReplyError` if this node cannot be written but others may; another `PsiragError` if none can."""
+
+    def stop(self) -> None:
+        """Let the calls in flight end, and make no more."""
+
+
+@dataclass(frozen=True)
+class Cap:
+    """The most encoder tokens in an abstract, keywords and summary together."""
+
+    tokenizer: Tokenizer
+    tokens: int
+
+    def count(self, text: str) -> int:
+        return len(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def clip(self, text: str, tokens: int) -> str:
+        """A start of `text` with about `tokens` tokens: whole sentences, unless that wastes half of them."""
+        offsets = self.tokenizer.encode(text, add_special_tokens=False).offsets
+        if len(offsets) <= tokens:
+            return text
+        limit = offsets[max(tokens, 1)][0] if len(offsets) > 1 else 0
+        whole = max((end for _, end in sentence_spans(text) if end <= limit), default=0)
+        if whole > limit // 2:
+            return text[:whole]
+        space = text.rfind(" ", limit // 2, limit)
+        return text[: space if space > 0 else max(limit - 1, 0)].rstrip(" ,;:") + "…"
+
+    def keywords(self, phrases: Iterable[str]) -> tuple[str, ...]:
+        """The first distinct `phrases` that fit in a third of the cap."""
+        kept: dict[str, str] = {}
+        room = self.tokens // 3
+        for phrase in phrases:
+            if phrase.casefold() not in kept and (cost := self.count(phrase) + 1) <= room:
+                kept[phrase.casefold()] = phrase
+                room -= cost
+            if len(kept) == MAX_KEYWORDS or room < 3:
+                break
+        return tuple(kept.values())
+
+    def fit(self, summary: str, keywords: tuple[str, ...], writer: str) -> Abstract:
+        """Shortens the summary until the whole fits. `keywords` come from `Cap.keywords`."""
+        room = self.tokens
+        while (tokens := self.count(abstract_text(summary, keywords))) > self.tokens and room > 0:
+            room = min(room - 1, self.count(summary) - (tokens - self.tokens))
+            summary = self.clip(summary, room)
+        return Abstract(summary, keywords, writer, tokens)

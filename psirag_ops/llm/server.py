@@ -1,0 +1,175 @@
+"""Gets one request to a model server and its reply back, through outages and the loss of endpoints."""
+
+import random
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import httpx2
+import orjson
+from pydantic import ValidationError
+
+from psirag_ops.errors import InputError, PsiragError, UnavailableError
+from psirag_ops.llm.endpoints import Endpoint, Endpoints
+from psirag_ops.llm.errors import RejectedError
+from psirag_ops.llm.meter import Meter
+from psirag_ops.llm.wire import Failure, Fault, Model, Models, Reply
+from psirag_ops.settings.llm import LlmSettings
+
+_CONNECT_SECONDS = 5.0
+_FIRST_CONTACT_SECONDS = 3.0  # an address that has never answered is more likely wrong than restarting
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 8.0
+_MAX_REPLY_BYTES = 16 << 20
+
+
+class Server:
+    """All the endpoints of `settings`, as one. Thread-safe."""
+
+    def __init__(self, settings: LlmSettings, meter: Meter) -> None:
+        if not settings.url:
+            raise InputError("no model server is set; give --llm-url, such as http://localhost:8000/v1")
+        self._settings = settings
+        self._meter = meter
+        self._endpoints = Endpoints(settings.urls, settings.concurrency)
+        self._key = settings.api_key.get_secret_value() if settings.api_key else ""
+        self._http = httpx2.Client(
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=2),
+        )
+        self._stopped = threading.Event()
+        self._reached = False
+        self._listing = threading.Lock()
+        self._listed_at: float | None = None
+        self._models: dict[Endpoint, list[Model]] = {}
+
+    def context_length(self) -> int | None:
+        """The least that an endpoint reports for the model."""
+        served = [model for models in self._list().values() for model in models if self._is_ours(model)]
+        return min(filter(None, [model.context_length for model in served]), default=None)
+
+    def send(self, body: Mapping[str, Any], most_tokens: int) -> Reply | Failure:
+        """A failure is this request's own; those of the servers are retried, and in the end raised."""
+        content, tried, rounds = orjson.dumps(body), dict[Endpoint, Failure](), 0
+        while True:
+            with self._endpoints.slot(tried) as endpoint:
+                result = self._wrong_model(endpoint) or self._post(endpoint, content, most_tokens)
+                if isinstance(result, Reply):
+                    self._endpoints.answered(endpoint)
+                    return result
+                if result.fault is Fault.TOO_LONG:
+                    return result
+                self._endpoints.failed(endpoint)
+            tried[endpoint] = result
+            if len(tried) == len(self._endpoints.all):
+                if own := [failure for failure in tried.values() if failure.fault is Fault.REQUEST]:
+                    return own[0]
+                self._give_up_or_wait(tried, rounds)
+                tried, rounds = {}, rounds + 1
+
+    def pause(self, rounds: int, at_least: float = 0.0) -> None:
+        backoff = min(_LONGEST_WAIT, _FIRST_WAIT * 2 ** min(rounds, 16)) * random.uniform(0.5, 1)
+        self._stopped.wait(max(backoff, at_least))
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def close(self) -> None:
+        self.stop()
+        self._http.close()
+
+    def _give_up_or_wait(self, tried: Mapping[Endpoint, Failure], rounds: int) -> None:
+        said = "; ".join(f"{endpoint.url}: {failure.message}" for endpoint, failure in tried.items())
+        if all(failure.fault is Fault.REJECTED for failure in tried.values()):
+            names = sorted({model.id for models in self._list().values() for model in models})
+            offered = f" It offers {', '.join(names[:8])}." if names else ""
+            raise RejectedError(
+                f"the model server refuses calls to {self._settings.model} ({said}).{offered} "
+                "Check --llm-url (it ends in /v1), --llm-model and PSIRAG_LLM_API_KEY"
+            )
+        patience = min(self._settings.patience, float("inf") if self._reached else _FIRST_CONTACT_SECONDS)
+        if (left := patience - self._endpoints.outage()) <= 0:
+            raise UnavailableError(
+                f"the model server is unavailable ({said}). Check it and --llm-url, then try again"
+            )
+        asked = min(failure.retry_after for failure in tried.values())
+        self.pause(rounds if left > _LONGEST_WAIT else min(rounds, 3), min(asked, self._settings.patience))
+
+    def _post(self, endpoint: Endpoint, content: bytes, most_tokens: int) -> Reply | Failure:
+        self._meter.reserve(most_tokens)
+        spent: tuple[int, int] | None = (0, 0)
+        served = endpoint.served
+        try:
+            if self._stopped.is_set():
+                raise PsiragError("the call was cancelled")
+            answer = self._fetch("POST", f"{endpoint.url}/chat/completions", self._settings.timeout, content)
+            if isinstance(answer, Failure):
+                return answer
+            reply = Reply.model_validate_json(answer).with_usage(content)
+            spent = reply.tokens
+            return reply
+        except ValidationError:
+            return Failure(Fault.REQUEST, "the reply is not a chat completion")
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            return Failure(Fault.OUTAGE, f"cannot connect: {error}")
+        except httpx2.TimeoutException:
+            spent = None
+            self._endpoints.timed_out(endpoint, served)
+            return Failure(Fault.OUTAGE, f"no reply within llm.timeout, {self._settings.timeout:g} s")
+        except httpx2.RequestError as error:
+            spent = None
+            return Failure(Fault.OUTAGE, f"the connection broke: {error}")
+        finally:
+            self._meter.settle(most_tokens, spent)
+
+    def _fetch(self, method: str, url: str, seconds: float, content: bytes | None = None) -> bytes | Failure:
+        deadline, body = time.monotonic() + seconds, bytearray()
+        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        headers = {"Content-Type": "application/json"}
+        with self._http.stream(method, url, content=content, headers=headers, timeout=timeout) as response:
+            self._reached = True
+            for part in response.iter_bytes():  # the client's own timeout starts again with every byte
+                body += part
+                if time.monotonic() > deadline or len(body) > _MAX_REPLY_BYTES:
+                    raise httpx2.ReadTimeout("the reply does not end")
+        if response.is_success:
+            return bytes(body)
+        text = body.decode(errors="replace")
+        text = text.replace(self._key, "***") if self._key else text
+        return Failure.of(response.status_code, text, response.headers.get("Retry-After", ""))
+
+    def _list(self) -> Mapping[Endpoint, list[Model]]:
+        """What each endpoint offers. It is asked once; if none was up, again after a while."""
+        with self._listing:
+            if self._listed_at is None or (not self._models and time.monotonic() > self._listed_at + 1):
+                with ThreadPoolExecutor(len(self._endpoints.all)) as pool:
+                    listed = zip(self._endpoints.all, pool.map(self._ask, self._endpoints.all), strict=True)
+                    self._models = {endpoint: models for endpoint, models in listed if models is not None}
+                self._listed_at = time.monotonic()
+            return self._models
+
+    def _ask(self, endpoint: Endpoint) -> list[Model] | None:
+        try:
+            answer = self._fetch(
+                "GET", f"{endpoint.url}/models", min(self._settings.timeout, _CONNECT_SECONDS)
+            )
+            if isinstance(answer, bytes):
+                return Models.model_validate_json(answer).data
+            return None if answer.fault is Fault.OUTAGE else []
+        except ValidationError:
+            return []
+        except httpx2.RequestError:
+            self._endpoints.failed(endpoint)
+            return None
+
+    def _wrong_model(self, endpoint: Endpoint) -> Failure | None:
+        """llama-server answers with whichever model it has, whose abstracts would be cached as another's."""
+        models = self._list().get(endpoint, [])
+        if any(model.answers_to_any_name for model in models) and not any(map(self._is_ours, models)):
+            return Failure(Fault.REJECTED, "it has another model loaded")
+        return None
+
+    def _is_ours(self, model: Model) -> bool:
+        name = self._settings.model or ""
+        return model.id == name or (model.answers_to_any_name and model.goes_by(name))
