@@ -87,7 +87,12 @@ class Folder:
     def create(self, name: str, data: bytes) -> None:
         """Write a file only if it is not there; of two who race, one gets `FileExistsError`."""
         if not self.local:
-            self.fs.pipe_file(self.child(name), data, mode="create")
+            try:
+                self.fs.pipe_file(self.child(name), data, mode="create")
+            except OSError:  # each S3 server words a lost race in its own way
+                if self.exists(name):
+                    raise FileExistsError(name) from None
+                raise
             return
         self.write(aside := f"{uuid.uuid4().hex}{PARTIAL}", data)
         try:

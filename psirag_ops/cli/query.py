@@ -72,15 +72,15 @@ def status(
     with open_index(config, index, postgres, opensearch, name) as opened:
         found = opened.status()
     live, age = found.manifest, datetime.now(UTC) - found.refreshed
+    totals = {"documents": live.documents, "chunks": live.chunks, "abstracts": live.abstracts}
     if json:
-        totals = {"documents": live.documents, "chunks": live.chunks, "abstracts": live.abstracts}
         now = {"version": live.version, **totals, "age_seconds": round(age.total_seconds(), 1)}
         print_json(now | found.model_dump(mode="json"))
         return
     lines = [
-        f"Version {live.version}: {live.documents:,} documents, {live.chunks:,} chunks, {live.abstracts:,} abstracts",
+        f"Version {live.version}: {', '.join(f'{count:,} {what}' for what, count in totals.items())}",
         f"Last good refresh: {found.refreshed:%Y-%m-%d %H:%M:%S} UTC, {str(age).partition('.')[0]} ago",
-        f"Encoder: {live.encoder.model}; abstracts: {live.writer}; builder: {live.builder}; format {live.format}",
+        f"Encoder: {live.encoder.model}; abstracts: {live.writer}; builder: {live.builder}",
     ]
     out.print(plain("\n".join(lines) + "\n"), soft_wrap=True)
     rows = []

@@ -1,6 +1,6 @@
 """Refusals that keep a bad version from being published. The user's confirmation lifts them."""
 
-from psirag_ops.errors import RefusedError
+from psirag_ops.errors import InputError, RefusedError
 from psirag_ops.folder import Folder
 from psirag_ops.pipeline.changes import Difference
 from psirag_ops.pipeline.run import Run
@@ -45,10 +45,18 @@ def check_canaries(run: Run, version: int) -> None:
     from psirag_ops.evaluate.retrieval import score_retrieval
 
     dataset, folder = load_dataset(settings.canaries), EmbeddedPublisher(run.work)
-    before, after = (
-        score_retrieval(folder.view(each), dataset, run.settings.search).recall[5]
-        for each in (run.live.version, version)
-    )
+    recalls, failures = [], []
+    for each in (run.live.version, version):
+        try:
+            recalls.append(
+                score_retrieval(folder.view(each), dataset, run.settings.search, timed=False).recall[5]
+            )
+        except InputError as error:  # it has none of the gold documents
+            recalls.append(0.0)
+            failures.append(error)
+    if len(failures) == len(recalls):
+        raise failures[0]
+    before, after = recalls
     if before - after > settings.canary_drop:
         raise RefusedError(
             f"Recall@5 on the canary queries would drop from {before:.3f} to {after:.3f}, so version "

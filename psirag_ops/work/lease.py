@@ -59,7 +59,7 @@ class Lease:
                 process = f", process {holder.process[0]}" if holder.process else ""
                 raise ConflictError(
                     f"another run ({holder.owner} on {holder.host}{process}) is working on {self.work}; wait "
-                    f"for it to end. If it has died, its lease ends by itself at {holder.expires:%H:%M:%S} UTC"
+                    f"for it to end. If it has died, its lease ends at {holder.expires:%H:%M:%S} UTC"
                 )
             if self._write(turn, _DETACHED_TERM if self.detached else _TERM):
                 return
