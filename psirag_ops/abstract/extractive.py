@@ -53,7 +53,7 @@ class ExtractiveWriter:
         pass
 
     def _choose(self, lines: list[_Line], weights: dict[str, float], room: int) -> list[int]:
-        """Greedy coverage. A line's gain only falls, so a stale gain is a bound and few need scoring again."""
+        """Greedy coverage. A line's gain only falls, so an old gain is a bound and few are scored again."""
         claims: defaultdict[int, float] = defaultdict(lambda: 1.0)
 
         def loss(line: _Line) -> float:
@@ -94,7 +94,7 @@ def _weights(passages: Sequence[Passage]) -> dict[str, float]:
 
 
 def _lines(passages: Sequence[Passage]) -> Iterator[_Line]:
-    """Each sentence as it would stand alone: after its speaker, or its subject unless it names that itself."""
+    """Each sentence as it would stand alone: after its speaker, or its subject unless it names that."""
     titles = {passage.headings[:1] for passage in passages}
     for child, passage in enumerate(passages):
         # Within one document, it is the sections that tell sentences apart.

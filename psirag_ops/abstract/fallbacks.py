@@ -26,7 +26,7 @@ class Fallbacks:
         total = len(frontier.keys) + len(frontier.given)
         if len(self.reasons) > MAX_SHARE * total and self._causes > 1:
             raise RefusedError(
-                f"the model failed on {len(self.reasons):,} of {total:,} nodes, more than {MAX_SHARE:.0%}; on "
-                f"the last, {reason}. Finished abstracts are kept: check the server and the model, and run again"
+                f"the model failed on {len(self.reasons):,} of {total:,} nodes, more than {MAX_SHARE:.0%}; "
+                f"on the last, {reason}. Finished abstracts are kept: check the model, and run again"
             )
         frontier.aside[job.key] = self.writer.write(job.children())

@@ -70,7 +70,7 @@ class Frontier:
         return [node for node in range(len(self.keys)) if not self._text_keys[node]]
 
     def advance(self, finished: Collection[str] = ()) -> list[int]:
-        """Take in the keys that are now cached or set aside, and return one node for each new key to write."""
+        """Take in the keys that are now cached or set aside, and return a node for each new key to write."""
         asked, wanted = list(finished), []
         while asked or self._ready:
             for node in self._ready:

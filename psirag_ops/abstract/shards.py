@@ -8,7 +8,7 @@ _SUBTREES_PER_SHARD = 4  # finer evens out the shards, and leaves more for the o
 
 
 def assign_shards(frontier: Frontier, most: int) -> dict[int, int]:
-    """The shard of each unwritten node that is not left for the top. Shards count from 0, and none is empty."""
+    """The shard of each unwritten node that is not left for the top. Shards count from 0, without gaps."""
     unwritten = frontier.unwritten()
     sizes: dict[int, int] = {}
     for node in unwritten:

@@ -29,8 +29,8 @@ _ENGLISH = """a able about above according across actually after again against a
     thus time to today together too took toward towards try trying two uh uh-huh um under unless until up upon
     us use used uses using usually various very via wanna want wanted wants was way we well went were what
     whatever when where whereas whether which while who whole whom whose why will with within without would
-    yeah year years yep yes yet you your yours yourself ain't aren't can't couldn't didn't doesn't don't hadn't
-    hasn't haven't isn't shouldn't wasn't weren't won't wouldn't
+    yeah year years yep yes yet you your yours yourself ain't aren't can't couldn't didn't doesn't don't
+    hadn't hasn't haven't isn't shouldn't wasn't weren't won't wouldn't
     january february march april june july august september october november december"""
 _KANA = regex.compile(r"\p{Hiragana}")
 _SAMPLE = 600  # characters

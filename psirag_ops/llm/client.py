@@ -63,7 +63,7 @@ class Chat:
     def complete(
         self, messages: Sequence[Message], reply: type[Value], *, max_tokens: int
     ) -> Completion[Value]:
-        """The model's reply as a `reply`. The messages should describe it: not every server enforces a schema.
+        """The model's reply as a `reply`. Describe it in the messages: not every server enforces a schema.
 
         A reply that is cut off gets twice `max_tokens`, and a model that reasons gets more room for that.
         Raises `ReplyError` (or its `TooLongError`), `RejectedError`, `UnavailableError` or `BudgetError`.

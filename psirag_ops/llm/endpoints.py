@@ -55,12 +55,12 @@ class Endpoints:
             endpoint.resting_until = time.monotonic() + _REST_SECONDS
 
     def timed_out(self, endpoint: Endpoint, served_before: int) -> None:
-        """A slow server queues calls until they all time out. What it served meanwhile is what it can take."""
+        """A slow server queues calls until they all time out. It can take what it served meanwhile."""
         with self._changed:
             endpoint.window = max(1, min(endpoint.window, (endpoint.served - served_before) / 2))
 
     def outage(self) -> float:
-        """Notes that a call found no server, and returns the seconds since the first of an unbroken series."""
+        """Notes that a call found no server, and returns for how many seconds none has."""
         with self._changed:
             if self._failing_since is None:
                 self._failing_since = time.monotonic()
