@@ -38,14 +38,13 @@ class View(Protocol):
     @property
     def manifest(self) -> Manifest: ...
 
-    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
-        """The `k` highest cosines."""
+    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
+        """The `k` highest cosines; with `among`, exactly, and of those refs only."""
 
-    def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
+    def matching(
+        self, terms: Sequence[str], k: int, *, kind: Kind = "chunks", among: Ints | None = None
+    ) -> Ranking:
         """The `k` highest BM25 scores (Lucene's formula, each distinct term once) above zero."""
-
-    def vectors(self, refs: Ints) -> Floats:
-        """The chunks' vectors, a row for each ref; zeros for one out of scope."""
 
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
         """What each distinct term (a column) adds to each chunk's BM25 score (a row); zeros out of scope."""

@@ -27,26 +27,23 @@ class EmbeddedView:
     def manifest(self) -> Manifest:
         return self._files.manifest
 
-    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
-        rows, refs = self._files.rows(kind), self._in_scope[kind]
+    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
+        rows, refs = self._files.rows(kind), self._candidates(kind, among)
         shortlist = 2 * k + 100
-        if len(refs) > max(_EXACT_ROWS, shortlist):
+        if among is None and len(refs) > max(_EXACT_ROWS, shortlist):
             rough = self._files.codes.scores(vector, rows)
             refs = _best(refs, rough if len(refs) == len(rough) else rough[refs - rows.start], shortlist).refs
         return _best(refs, _cosines(self._files.vectors[refs], vector), k)
 
-    def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
-        rows, refs = self._files.rows(kind), self._in_scope[kind]
+    def matching(
+        self, terms: Sequence[str], k: int, *, kind: Kind = "chunks", among: Ints | None = None
+    ) -> Ranking:
+        rows, refs = self._files.rows(kind), self._candidates(kind, among)
         postings, weights = self._files.terms[kind]
         scores = np.zeros(rows.stop - rows.start, np.float32)
         for span in postings.spans(map(hash63, terms)).values():
             np.add.at(scores, postings.rows[span], weights[span])
         return _best(refs, scores if len(refs) == len(scores) else scores[refs - rows.start], k, above=0.0)
-
-    def vectors(self, refs: Ints) -> Floats:
-        vectors: Floats = self._files.vectors[refs]
-        vectors[~self._visible[refs]] = 0
-        return vectors
 
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
         postings, weights = self._files.terms["chunks"]
@@ -106,6 +103,12 @@ class EmbeddedView:
             for ref, row in enumerate(self._readable.slice(start, _SCAN_ROWS).to_pylist(), start):
                 if self._visible[ref] and (node := read_node(ref, row, self._scope)):
                     yield node
+
+    def _candidates(self, kind: Kind, among: Ints | None) -> Ints:
+        if among is None:
+            return self._in_scope[kind]
+        rows, refs = self._files.rows(kind), np.unique(np.asarray(among, np.int64))
+        return self._admit(refs[(refs >= rows.start) & (refs < rows.stop)])
 
     def _admit(self, refs: Ints) -> Ints:
         return refs[self._visible[refs]]
