@@ -1,4 +1,4 @@
-"""One Airflow DAG for each corpus definition in pipelines/. Wiring only: tasks import their work as they run."""
+"""One Airflow DAG for each corpus definition in pipelines/. Tasks import their work only as they run."""
 
 import os
 from datetime import timedelta
@@ -29,9 +29,7 @@ def refresh_dag(corpus: Definition) -> DAG:
     @task
     def begin() -> str:
         context = get_current_context()
-        dag_run = context["dag_run"]
-        attempt = f"{dag_run.dag_id} {dag_run.run_id} {dag_run.clear_number}"
-        return work().begin(corpus, attempt, confirmed=context["params"]["confirm"])
+        return work().begin(corpus, context["dag_run"], confirmed=context["params"]["confirm"])
 
     @task.short_circuit
     def scan(run: str) -> bool:
@@ -114,7 +112,7 @@ def refresh_dag(corpus: Definition) -> DAG:
 
 
 def failing_dag(bad: BadDefinition) -> DAG:
-    """Keeps a broken definition's DAG in sight, and failing daily; an import error would hide every corpus."""
+    """Keeps a broken definition's DAG in sight, failing daily. An import error would hide every corpus."""
 
     @task
     def fix_the_definition() -> None:

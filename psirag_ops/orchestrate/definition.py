@@ -1,4 +1,4 @@
-"""A corpus definition: a settings file with an `[airflow]` table. Read at every DAG parse, so it stays light."""
+"""A corpus definition: a settings file with an `[airflow]` table. Every DAG parse imports this."""
 
 import re
 import tomllib

@@ -81,7 +81,7 @@ def run(dag_id, conf):
 
 
 if __name__ == "__main__":
-    with open(int(sys.argv[1]), "w", buffering=1) as replies:
+    with os.fdopen(int(sys.argv[1]), "w", buffering=1) as replies:
         for line in sys.stdin:
             name, *arguments = json.loads(line)
             print(json.dumps(globals()[name](*arguments)), file=replies)

@@ -1,0 +1,109 @@
+"""The work of each DAG task. Each may run on another machine, and twice; they share only a run's id."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.types import DagRunProtocol
+
+from psirag_ops.engine.local import LocalEngine
+from psirag_ops.engine.protocol import Engine
+from psirag_ops.errors import InputError, RefusedError
+from psirag_ops.keys import digest
+from psirag_ops.orchestrate.connections import connected_settings, spark_conf
+from psirag_ops.orchestrate.definition import Definition
+from psirag_ops.pipeline import abstracts, checks, chunks, refresh, shape
+from psirag_ops.pipeline.run import Run
+from psirag_ops.progress import Progress
+
+log = logging.getLogger(__name__)
+
+_ON_SPARK = {"chunk": chunks.chunk, "embed": chunks.embed, "pairs": shape.pairs}
+_ON_DRIVER = {"tree": shape.tree, "abstract_top": abstracts.abstract_top}
+
+
+def begin(definition: Definition, dag_run: DagRunProtocol, *, confirmed: bool) -> str:
+    """Takes the lease, and returns the run's id."""
+    # A retry has the same id, and finds the lease to be its own. A DAG run that is cleared is a new run.
+    attempt = digest(dag_run.dag_id, dag_run.run_id, str(dag_run.clear_number))
+    run_id = f"{dag_run.run_after:%Y%m%dT%H%M%S}-{attempt[:8]}"
+    with _refusals_are_final():
+        settings = connected_settings(definition)
+        try:
+            run = refresh.begin(settings, LocalEngine(), Progress(), run_id=run_id, confirmed=confirmed)
+        except BaseException:
+            refresh.abandon(settings, run_id)  # `release` will not learn the id
+            raise
+    log.info("This run's files, and the reports of its checks, are in %s", run.folder)
+    return run.id
+
+
+def scan(definition: Definition, run_id: str) -> bool:
+    """Whether there is anything to do. If not, the run is finished."""
+    with _resumed(definition, run_id, distributed=True) as run:
+        changed = refresh.survey(run)
+        if not changed:
+            log.info("The source, its readers and the settings match the live version")
+        return changed
+
+
+def stage(definition: Definition, run_id: str, name: str) -> None:
+    with _resumed(definition, run_id, distributed=name in _ON_SPARK) as run:
+        (_ON_SPARK | _ON_DRIVER)[name](run)
+
+
+def check(definition: Definition, run_id: str, what: checks.Stage) -> None:
+    with _resumed(definition, run_id) as run:
+        checks.check(run, what)
+
+
+def shard(definition: Definition, run_id: str) -> list[int]:
+    with _resumed(definition, run_id) as run:
+        return list(range(abstracts.shard(run, definition.airflow.shards)))
+
+
+def abstract(definition: Definition, run_id: str, number: int) -> None:
+    with _resumed(definition, run_id) as run:
+        abstracts.abstract_shard(run, number)
+
+
+def publish(definition: Definition, run_id: str) -> dict[str, int]:
+    """The counts that go with the asset's event."""
+    with _resumed(definition, run_id) as run:
+        report = refresh.finish(run)
+    counts = {name: value for name, value in report if type(value) is int}
+    counts |= {"skipped": len(report.skipped), "fallbacks": len(report.fallbacks)}
+    log.info("Published %s. The whole report is %s/report.json", counts, run.folder)
+    return counts
+
+
+def release(definition: Definition, run_id: str) -> None:
+    refresh.abandon(connected_settings(definition), run_id)
+
+
+@contextmanager
+def _resumed(definition: Definition, run_id: str, *, distributed: bool = False) -> Iterator[Run]:
+    with (
+        _refusals_are_final(),
+        _engine(definition, distributed) as engine,
+        refresh.resume(connected_settings(definition), engine, Progress(), run_id) as run,
+    ):
+        yield run
+
+
+def _engine(definition: Definition, distributed: bool) -> AbstractContextManager[Engine]:
+    if not (distributed and definition.on_spark):
+        return nullcontext(LocalEngine())
+    from psirag_ops.engine.spark import SparkEngine
+
+    return SparkEngine(conf={"spark.app.name": f"psirag {definition.path.stem}"} | spark_conf(definition))
+
+
+@contextmanager
+def _refusals_are_final() -> Iterator[None]:
+    """A gate, a check or a bad setting would say the same again, so Airflow must not retry."""
+    try:
+        yield
+    except (RefusedError, InputError) as error:
+        raise AirflowFailException(str(error)) from None
