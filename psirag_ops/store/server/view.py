@@ -30,6 +30,7 @@ _HELD = "n.versions @> %(step)s::integer"
 _KEPT = "still_kept(%(pin)s)"
 _SCORE = "-(v.embedding <#> %(vector)s::halfvec)"
 _SCAN_ROWS = 1000
+FEW = 2000
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,10 @@ class ServerView:
              WHERE {"" if kind == "chunks" else "NOT"} v.chunk
              ORDER BY {indexed("v.embedding", dimensions)} <#> {indexed("%(vector)s::halfvec", dimensions)}
              LIMIT %(shortlist)s) v WHERE {_KEPT}"""
-        found = self._best(shortlist, vector, k, shortlist=max(2 * k, 100))
-        if len(found.refs) >= k:
-            return found
+        length = max(2 * k, 100)
+        found = self._best(shortlist, vector, length, shortlist=length)
+        if len(found.refs) == length:
+            return Ranking(found.refs[: max(k, 0)], found.scores[: max(k, 0)])
         # The index gave up before it had met enough nodes in scope.
         everything = f"""nodes n JOIN {self._vectors} v ON v.key = n.vector
             WHERE {_KIND[kind]} AND {_HELD} AND {self._in_scope} AND {_KEPT}"""
@@ -170,7 +172,7 @@ class ServerView:
         """Scoring m of n nodes costs about m, and finding them through the index about n / m."""
         if kind not in self._few_of:
             total = self.manifest.leaves if kind == "chunks" else self.manifest.abstracts
-            most = max(2000, math.isqrt(500 * total))
+            most = max(FEW, math.isqrt(500 * total))
             listing = f"""SELECT {packed("key", "ref", "vector")} FROM (
                 SELECT key, ref, vector FROM nodes n
                 WHERE {_KIND[kind]} AND {_HELD} AND {self._in_scope} AND {_KEPT} LIMIT {most + 1}) n"""
