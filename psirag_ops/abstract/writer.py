@@ -7,7 +7,7 @@ from typing import Protocol
 from tokenizers import Tokenizer
 
 from psirag_ops.store.nodes import abstract_text
-from psirag_ops.text.sentences import sentence_spans
+from psirag_ops.text.clip import clip, count_tokens
 
 MAX_KEYWORDS = 8
 
@@ -56,19 +56,7 @@ class Cap:
     tokens: int
 
     def count(self, text: str) -> int:
-        return len(self.tokenizer.encode(text, add_special_tokens=False))
-
-    def clip(self, text: str, tokens: int) -> str:
-        """A start of `text` with about `tokens` tokens: whole sentences, unless that wastes half of them."""
-        offsets = self.tokenizer.encode(text, add_special_tokens=False).offsets
-        if len(offsets) <= tokens:
-            return text
-        limit = offsets[max(tokens, 1)][0] if len(offsets) > 1 else 0
-        whole = max((end for _, end in sentence_spans(text) if end <= limit), default=0)
-        if whole > limit // 2:
-            return text[:whole]
-        space = text.rfind(" ", limit // 2, limit)
-        return text[: space if space > 0 else max(limit - 1, 0)].rstrip(" ,;:") + "…"
+        return count_tokens(self.tokenizer, text)
 
     def keywords(self, phrases: Iterable[str]) -> tuple[str, ...]:
         """The first distinct `phrases` that fit in a third of the cap."""
@@ -87,5 +75,5 @@ class Cap:
         room = self.tokens
         while (tokens := self.count(abstract_text(summary, keywords))) > self.tokens and room > 0:
             room = min(room - 1, self.count(summary) - (tokens - self.tokens))
-            summary = self.clip(summary, room)
+            summary = clip(self.tokenizer, summary, room)
         return Abstract(summary, keywords, writer, tokens)

@@ -1,0 +1,91 @@
+"""What may go into a context, best first, in batches that are read from the store only when needed."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+from psirag_ops.search.context.pieces import read_nodes
+from psirag_ops.search.hits import Hit, node_hits
+from psirag_ops.search.query import MAX_K, Query
+from psirag_ops.search.run import search
+from psirag_ops.settings.search import SearchSettings
+from psirag_ops.store.nodes import Node
+from psirag_ops.store.protocol import View
+
+Widen = Literal["children", "parents"]
+
+_TOPS = 128
+_CHILDREN = 4  # that follow an abstract, when widened
+
+
+def searched(view: View, query: Query, first: int, settings: SearchSettings) -> Iterator[list[Hit]]:
+    done, k = 0, min(first, MAX_K)
+    while hits := search(view, query.text, k, settings)[done:]:
+        yield hits
+        if done + len(hits) < k or k == MAX_K:
+            return
+        done, k = k, min(4 * k, MAX_K)
+
+
+def nearest_abstracts(view: View, query: Query, k: int) -> list[Hit]:
+    refs, scores = (column.tolist() for column in view.nearest(query.vector, k, kind="abstracts"))
+    nodes = view.nodes(refs)
+    return [
+        hit
+        for ref, score in zip(refs, scores, strict=True)
+        for hit in node_hits(nodes[ref], score, "abstract on the question's subject")
+    ]
+
+
+def from_the_top(view: View, query: Query, batch: int) -> Iterator[list[Hit]]:
+    """Everything in scope, the nodes with the most chunks beneath them first."""
+    heap = [(-node.size, node.id, node) for node in _tops(view, query)]
+    heapq.heapify(heap)
+    total, seen = sum(node.size for _, _, node in heap), {node.id for _, _, node in heap}
+    while heap:
+        hits: list[Hit] = []
+        while heap and len(hits) < batch:
+            _, _, node = heapq.heappop(heap)
+            hits += node_hits(node, node.size / total, "overview, from the top of the tree")
+            for child in read_nodes(view, set(node.children) - seen).values():
+                heapq.heappush(heap, (-child.size, child.id, child))
+            seen.update(node.children)
+        yield hits
+
+
+def widened(view: View, query: Query, hits: Sequence[Hit], widen: Widen) -> list[Hit]:
+    """Each hit, followed by its parents or by the children nearest to the question."""
+    refs = view.refs({hit.id for hit in hits})
+    if widen == "parents":
+        related = {ref: parents.tolist() for ref, parents in view.parents(list(refs.values())).items()}
+    else:
+        related = {
+            refs[hit.id]: _best_children(view, query, refs[hit.id], _CHILDREN) for hit in hits if hit.layer
+        }
+    nodes = view.nodes(list({ref for others in related.values() for ref in others}))
+    via = "parent of the piece before" if widen == "parents" else "child of an abstract before"
+    wide = []
+    for hit in hits:
+        others = [nodes[ref] for ref in related.pop(refs[hit.id], []) if ref in nodes]
+        wide += [hit, *(other for node in others for other in node_hits(node, hit.score, via))]
+    return wide
+
+
+def _best_children(view: View, query: Query, parent: int | None, most: int) -> list[int]:
+    found = view.branches(None if parent is None else np.array([parent]), query.vector)
+    refs, scores = found.refs[found.visible], found.scores[found.visible]
+    return list(refs[np.lexsort((refs, -scores))[:most]].tolist())
+
+
+def _tops(view: View, query: Query) -> list[Node]:
+    """The roots; and where permissions or a filter hide those, the highest nodes that are in scope."""
+    tops = set(_best_children(view, query, None, _TOPS))
+    nearest = view.nearest(query.vector, _TOPS, kind="abstracts"), view.nearest(query.vector, _TOPS)
+    climbing = {ref for ranking in nearest for ref in ranking.refs.tolist()}
+    while climbing:
+        parents = view.parents(list(climbing))
+        tops |= climbing - parents.keys()
+        climbing = {parent for above in parents.values() for parent in above.tolist()}
+    return list(view.nodes(list(tops)).values())

@@ -1,0 +1,70 @@
+"""The pieces of a context, each with the documents that it comes from."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+from psirag_ops.search.hits import Hit
+from psirag_ops.store.nodes import Node
+from psirag_ops.store.protocol import View
+
+MAX_SOURCES = 10
+_NAMED_SOURCES = 3  # in the text, where each costs tokens
+
+
+@dataclass(frozen=True)
+class Piece(Hit):
+    sources: tuple[str, ...] = ()
+    """Document ids: where a chunk stands, or those beneath an abstract, from across its children. Up to 10."""
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"sources": list(self.sources)}
+
+    def render(self, number: int) -> str:
+        if self.layer:
+            more = ", …" if len(self.sources) > _NAMED_SOURCES else ""
+            source = f"Abstract of {', '.join(self.sources[:_NAMED_SOURCES])}{more}"
+            label = f"{source}: {'; '.join(self.keywords)}" if self.keywords else source
+        else:
+            title = "" if self.title == self.document_id else self.title
+            section = (
+                self.section.removeprefix(self.title).removeprefix(" > ") if self.title else self.section
+            )
+            label = " > ".join(
+                filter(None, [self.document_id, title, section, self.page and f"page {self.page}"])
+            )
+        return f"[{number}] {' '.join(label.split())}\n{self.text}"
+
+
+def to_pieces(view: View, hits: Sequence[Hit]) -> list[Piece]:
+    """One piece for each distinct node, in order."""
+    places: dict[str, list[Hit]] = {}
+    for hit in hits:
+        places.setdefault(hit.id, []).append(hit)
+    beneath = _documents_beneath(view, [hit.id for hit in hits if hit.layer])
+    return [
+        Piece(**vars(found[0]), sources=beneath.get(node) or _first(hit.document_id for hit in found))
+        for node, found in places.items()
+    ]
+
+
+def read_nodes(view: View, ids: Collection[str]) -> Mapping[str, Node]:
+    return {node.id: node for node in view.nodes(list(view.refs(ids).values())).values()} if ids else {}
+
+
+def _documents_beneath(view: View, abstracts: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Follows a few branches of each, a layer at a time, so the cost does not grow with the corpus."""
+    documents: dict[str, list[str]] = {top: [] for top in abstracts}
+    branches: dict[str, tuple[str, ...]] = {top: (top,) for top in abstracts}
+    while wanted := set(chain.from_iterable(branches.values())):
+        nodes = read_nodes(view, wanted)
+        for top, ids in branches.items():
+            read = [nodes[each] for each in ids if each in nodes]
+            documents[top] += [place.document_id for node in read for place in node.occurrences]
+            branches[top] = _first(chain.from_iterable(zip_longest(*[node.children for node in read])))
+    return {top: _first(found) for top, found in documents.items()}
+
+
+def _first(ids: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(islice(dict.fromkeys(filter(None, ids)), MAX_SOURCES))
