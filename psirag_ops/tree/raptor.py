@@ -82,14 +82,14 @@ class Layer:
         _, first, which = np.unique(row_hashes(self.vectors[rows]), return_index=True, return_inverse=True)
         if len(first) <= DIMENSIONS + 1:
             return [rows]
-        points = _reduce(self.vectors[rows[first]], neighbours, seed)
+        points = reduce(self.vectors[rows[first]], neighbours, seed)
         chances = _best_mixture(points, seed).predict_proba(points)
         # Spread over more than ten components, a row may pass the threshold in none.
         members = (chances > _THRESHOLD) | (chances == chances.max(axis=1, keepdims=True))
         return [rows[column] for column in members[which].T if column.any()]
 
 
-def _reduce(vectors: Floats, neighbours: int, seed: int) -> np.ndarray:
+def reduce(vectors: Floats, neighbours: int, seed: int) -> np.ndarray:
     from umap import UMAP
 
     # The default, spectral start is not repeatable on small or symmetric sets, whatever the seed.

@@ -16,9 +16,10 @@ from psirag_ops.arrays import Floats, Ints
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.pairs.forest import spanning_pairs
 from psirag_ops.pairs.score import Hashes, Pairs, Scores
-from psirag_ops.pairs.vectors import unit
 
 _LEAST_LOAD = 0.2  # no cut leaves less of a full node than this on either side
+_HUB_ROUNDS = 6
+_MUTED = 2.0**-8  # a vector this short is nobody's best partner, and still has its own
 
 
 @dataclass(frozen=True)
@@ -57,20 +58,21 @@ def split_in_order(vectors: Floats, tokens: Ints, limits: Limits) -> list[Ints]:
 def split_by_likeness(vectors: Floats, keys: Hashes, tokens: Ints, limits: Limits) -> list[Ints]:
     """Connected parts of the children's own spanning tree. The children come sorted by key.
 
-    A wide node is mostly a hub and its spokes. Taking away their mean leaves what tells them apart.
+    A hub and its spokes have no tie worth cutting. So hubs are muted, which ties the spokes to each other.
+    If new ones keep turning up, as among copies, no child is more like one than another, and keys decide.
     """
-    count = len(vectors)
-    centred = unit((vectors - vectors.mean(axis=0, dtype=np.float64)).astype(np.float32))
-    order, ties = _depth_first(spanning_pairs(centred, np.zeros(count, np.int64), LocalEngine()), count)
-    parts = []
-    for places in _cut(ties, tokens[order], limits):
-        part = np.sort(order[places])
-        if limits.load(len(part), tokens[part].sum()) <= 1:
-            parts.append(part)
-        else:  # a star, as of copies: no child is more like one than another, so their keys say where to cut
-            chance = (keys[part] & np.uint64(0xFFFFFFFF)).astype(np.float64)
-            parts += [part[run] for run in _cut_chain(chance, tokens[part], limits)]
-    return parts
+    count, vectors = len(vectors), vectors.copy()
+    for _ in range(_HUB_ROUNDS):
+        pairs = spanning_pairs(vectors, np.zeros(count, np.int64), LocalEngine())
+        order, ties = _depth_first(pairs, count)
+        parts = [np.sort(order[places]) for places in _cut(ties, tokens[order], limits)]
+        stars = [part for part in parts if limits.load(len(part), tokens[part].sum()) > 1]
+        if not stars:
+            return parts
+        degrees = np.bincount(np.append(pairs.first, pairs.second))
+        vectors[[star[degrees[star].argmax()] for star in stars]] *= _MUTED
+    chance = (keys & np.uint64(0xFFFFFFFF)).astype(np.float64)
+    return [part[run] for part in parts for run in _cut_chain(chance[part], tokens[part], limits)]
 
 
 def _depth_first(pairs: Pairs, count: int) -> tuple[Ints, _Ties]:
