@@ -1,9 +1,9 @@
 """What the agent returns. Each `to_json` gives exactly the fields."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, NamedTuple, Self
 
-from psirag_ops.search.hits import Hit
+from psirag_ops.search.context import Piece
 
 
 class Turn(NamedTuple):
@@ -14,8 +14,8 @@ class Turn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Seen:
-    """A chunk or an abstract that the model was shown."""
+class Found:
+    """A chunk or an abstract that a search returned."""
 
     id: str
     document_id: str | None
@@ -24,8 +24,8 @@ class Seen:
     via: str
 
     @classmethod
-    def of(cls, hit: Hit) -> Self:
-        return cls(hit.id, hit.document_id, hit.title, hit.layer, hit.via)
+    def of(cls, piece: Piece) -> Self:
+        return cls(piece.id, piece.document_id, piece.title, piece.layer, piece.via)
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Step:
     kind: Literal["rewrite", "search", "read"]
     text: str
     """A follow-up question made to stand alone, a query, or the model's notes on what it read."""
-    hits: tuple[Seen, ...] = ()
+    hits: tuple[Found, ...] = ()
     """What a search found, best first, or what the notes rest on."""
 
     def to_json(self) -> dict[str, Any]:
@@ -42,7 +42,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Citation:
-    """A passage that the model was shown. A chunk's `text` is its document's from `start` to `end`."""
+    """A passage that the model was shown. A chunk's `text` is its document's from `start` to `end`.
+
+    An abstract is no document's text, so it has only `sources`.
+    """
 
     id: str
     document_id: str | None
@@ -54,6 +57,12 @@ class Citation:
     source: str | None
     section: str
     page: int | None
+    sources: tuple[str, ...]
+    """Up to ten documents: those that hold this chunk, or those beneath this abstract."""
+
+    @classmethod
+    def of(cls, piece: Piece) -> Self:
+        return cls(**{field.name: getattr(piece, field.name) for field in fields(cls)})
 
 
 @dataclass(frozen=True)
