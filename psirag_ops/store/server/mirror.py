@@ -65,7 +65,9 @@ class Mirror:
     def catch_up(self) -> None:
         """Send what the index lacks. If it is then not as it should be, build it again."""
         last = self._connection.value("SELECT last_step FROM corpus")
-        kept = dict(self._connection.execute("SELECT step, pin FROM versions ORDER BY step").fetchall())
+        kept = dict[int, int](
+            self._connection.execute("SELECT step, pin FROM versions ORDER BY step").fetchall()
+        )
         marker = (self._search.request("GET", f"/{self._index}/_doc/marker") or {}).get("_source")
         # A marker from the future means that Postgres was restored from a backup.
         if not (marker and marker["through"] <= last and self._send(marker["through"], kept)):

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import psycopg
-from psycopg import errors, sql
+from psycopg import errors, pq
 from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import TupleRow
@@ -37,11 +37,13 @@ class Connection(psycopg.Connection[TupleRow]):
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         try:
             return super().wait(gen, interval, self.patience or timeout)
-        except errors._WaitTimeout:
+        except psycopg.OperationalError:
+            if not self.patience or self.pgconn.transaction_status != pq.TransactionStatus.ACTIVE:
+                raise
             self.pgconn.finish()
             raise errors.ConnectionTimeout(f"no reply in {self.patience} s") from None
 
-    def value(self, query: str | sql.Composed, *parameters: Any) -> Any:
+    def value(self, query: str, *parameters: Any) -> Any:
         """The first column of the first row, or None."""
         row = self.execute(query, parameters or None).fetchone()
         return row[0] if row else None

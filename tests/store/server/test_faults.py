@@ -1,4 +1,4 @@
-"""Publishers that die and servers that fail: readers get a whole version or an error, and the next run ends."""
+"""When a publisher dies or a server fails, readers get a whole version or an error, and a rerun works."""
 
 import itertools
 import subprocess
@@ -17,7 +17,7 @@ from psirag_ops.errors import ConflictError, PsiragError, UnavailableError
 from psirag_ops.store.scope import OPERATOR
 from psirag_ops.store.server import ServerPublisher, ServerStore
 from tests.store.sample import NOW, Sample, assert_shows, chunks
-from tests.store.server.relays import http_relay
+from tests.store.server.relays import Relay, http_relay
 
 pytestmark = pytest.mark.services
 
@@ -72,7 +72,7 @@ def test_a_server_is_lost_at_points_all_through_a_publish(servers, corpus_name, 
         publish_next(publisher)
 
     # The reader has a relay of its own, so that only the publisher's requests are counted.
-    with closing(type(relay)(getattr(servers, server))) as readers_relay:
+    with closing(Relay(getattr(servers, server))) as readers_relay:
         store = ServerStore(*servers._replace(**{server: readers_relay.url}), corpus_name)
         with closing(store), reading_throughout(store) as outcomes:
             for point in itertools.count(stride, stride):
@@ -248,6 +248,9 @@ def test_an_answer_from_only_some_shards_is_an_error(servers, corpus_name, publi
         return status, reply.replace(b'"successful":1', b'"successful":0', 1)
 
     publish_next(publisher)
-    with http_relay(servers.opensearch, partial) as url, pytest.raises(UnavailableError, match="shards"):
-        with closing(ServerStore(servers.postgres, url, corpus_name)) as store:
-            read_whole(store)
+    with (
+        http_relay(servers.opensearch, partial) as url,
+        closing(ServerStore(servers.postgres, url, corpus_name)) as store,
+        pytest.raises(UnavailableError, match="shards"),
+    ):
+        read_whole(store)

@@ -84,7 +84,8 @@ def test_vector_search_goes_through_the_index(publisher, store, database, dimens
         for name in sample.visible(OPERATOR, "chunks")[:5]:
             assert ids(view, view.nearest(sample.vectors[name], 1).refs) == [name]
     store._pool.run(lambda connection: connection.execute("SELECT pg_stat_force_next_flush()"))
-    scans = "SELECT sum(idx_scan) FROM pg_stat_user_indexes WHERE relid = 'vectors_1'::regclass AND indexrelname !~ 'pkey'"
+    scans = """SELECT sum(idx_scan) FROM pg_stat_user_indexes
+        WHERE relid = 'vectors_1'::regclass AND indexrelname !~ 'pkey'"""
     assert database.execute(scans).fetchone()[0] == 5
 
 

@@ -1,0 +1,113 @@
+"""Random readers, through the real pipeline, on both stores and in every mode."""
+
+import json
+import random
+import re
+from contextlib import ExitStack
+from typing import get_args
+
+import pytest
+
+from psirag_ops.search.outline import outline, tops
+from psirag_ops.settings.search import Mode
+from tests.support.corpus import TOPICS
+
+GROUPS = ["hr", "legal", "board", "HR"]
+SECRET = re.compile(r"zq[a-z]+", re.IGNORECASE)
+DOCUMENTS = 48
+
+
+def secret(number):
+    """Letters only and of one length, so that no stemmer or splitter makes one into another."""
+    return "Zq" + "".join("bcdfghjklm"[int(digit)] for digit in f"{number:03}") + "x"
+
+
+def documents(rng):
+    """Each has a word of its own in every field, and names that link it to others. Some share a text."""
+    records = []
+    for number in range(DOCUMENTS):
+        words = " ".join(rng.choices(TOPICS[number % len(TOPICS)].split(), k=6))
+        word, name = secret(number), f"Northwind{'abcdefgh'[number % 8]} Holdings"
+        text = f"The {words} is filed under {word} by {name}. See ticket OPS-{number // 3}00."
+        records.append(
+            {"id": word, "title": f"{word} report", "text": text, "owner": word, "team": number % 2}
+        )
+    for number in range(DOCUMENTS, DOCUMENTS + 6):
+        text = f"The standard {TOPICS[number % 2]} notice of Northwinda Holdings."
+        records.append({"id": secret(number), "text": text, "owner": secret(number), "team": number % 3})
+    return records
+
+
+def with_readers(records, rng):
+    return [
+        record
+        if rng.random() < 0.3
+        else record | {"readers": rng.sample(GROUPS, rng.choice([0, 1, 1, 1, 2]))}
+        for record in records
+    ]
+
+
+@pytest.fixture(scope="module")
+def corpus(store_kind, build, request):
+    with ExitStack() as stack:
+        settings = {}
+        if store_kind == "server":
+            servers = request.getfixturevalue("servers")
+            settings = servers.settings(stack.enter_context(servers.corpus()))
+        yield build(**settings)
+
+
+def responses(index, query, **caller):
+    for mode in get_args(Mode):
+        yield index.search(query, 12, mode=mode, **caller).to_json()
+    for widen in (None, "children", "parents"):
+        yield index.context(query, 600, widen=widen, **caller).to_json()
+
+
+def check_callers(corpus, records, rng):
+    with corpus.open() as index:
+        for groups in ([], *(rng.sample(GROUPS, size) for size in (1, 2))):
+            team = rng.choice([None, None, 0, 1])
+            caller = {"groups": groups, "where": None if team is None else {"team": team}}
+            allowed = [
+                record
+                for record in records
+                if ("readers" not in record or set(record["readers"]) & set(groups))
+                and team in (None, record["team"])
+            ]
+            names, hidden = {record["id"] for record in allowed}, [r for r in records if r not in allowed]
+            for query in (
+                rng.choice(hidden)["text"],
+                rng.choice(hidden)["id"],
+                "Summarise Northwinda Holdings",
+            ):
+                shown = json.dumps(list(responses(index, query, **caller)))
+                assert names >= {word.capitalize() for word in SECRET.findall(shown)} != set()
+            with index.view(**caller) as view:
+                shown = repr([*view.scan(), outline(view, tops(view).tolist(), 9, 99)])
+            assert {word.capitalize() for word in SECRET.findall(shown)} == names
+
+            # Hidden documents take no places: all that the caller may read is found, among as many hits.
+            query = f"{rng.choice(hidden)['text']} Holdings"
+            for mode in ("dense", "tree", "bm25", "hybrid", "auto"):
+                hits = index.search(query, len(names), mode=mode, **caller)
+                assert {hit.document_id for hit in hits} == names, mode
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_response_has_a_word_of_a_hidden_document_and_no_readable_one_is_lost(corpus, seed):
+    """One corpus serves all seeds, so each also shows that the last one's readers are gone."""
+    rng = random.Random(seed)
+    records = with_readers(documents(random.Random(0)), rng)
+    corpus.refresh(records, partition_by="readers" if seed == 2 else None)
+    check_callers(corpus, records, rng)
+
+
+def test_a_rollback_keeps_the_latest_readers(corpus):
+    from psirag_ops.pipeline.rollback import roll_back
+
+    rng = random.Random(9)
+    corpus.refresh(with_readers(documents(random.Random(0)), rng))
+    corpus.refresh(latest := with_readers(documents(random.Random(1)), rng))
+    roll_back(corpus.settings())
+    check_callers(corpus, latest, rng)
