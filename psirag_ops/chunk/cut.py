@@ -49,7 +49,6 @@ def make_chunk(text: str, start: int, end: int, header: str, section: str, page:
 
 class Cutter:
     def __init__(self, title: str, text: str, budget: Budget) -> None:
-        self._title = title
         self._text = text
         self._budget = budget
         self._short_title = budget.clip(title)
@@ -131,7 +130,7 @@ class Cutter:
 
     def _make_header(self, headings: tuple[str, ...], columns: str) -> tuple[str, int]:
         budget = self._budget
-        section = " > ".join(heading for heading in headings if heading != self._title)
+        section = " > ".join(heading for heading in headings if heading not in self._short_title)
         parts = (self._short_title, budget.clip(section, keep_end=True), budget.clip(columns))
         header = " > ".join(filter(None, parts))
         return header, budget.room - (budget.sizes([f"{header}\n"])[0] if header else 0)

@@ -12,12 +12,13 @@ _BLOCK = re.compile(
         (?P<code>[ ]{0,3}(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+)
             (?s:.*?)(?:\n[ ]{0,3}(?P=fence)[`~]*+[ \t\r]*$|\Z))
       | [ ]{0,3}(?P<hashes>\#{1,6})[ \t]++(?P<heading>\S.*)
-      | (?P<underlined>[ ]{0,3}[^\s|=~*-].{0,200}+)\n(?P<underline>={3,}+|-{3,}+)[ \t\r]*$
+      | (?P<underlined>[ ]{0,3}[^\s|=~*-].{0,200}+)\n(?P<underline>={3,}+|-{3,}+|~{5,}+)[ \t\r]*$
       | (?P<table>(?P<columns>\|.*)\n\|[-:| \r]++$)(?:\n\|.*)*+
       | [^\S\n]*+\S.*(?:\n(?![ ]{0,3}(?:```|~~~|\#{1,6}[ \t])|\|.*\n\|[-:| \r]++$)[^\S\n]*+\S.*)*+
     )""",
     re.MULTILINE | re.VERBOSE,
 )
+_RUNNING_HEAD = re.compile(r"\s*+(?!#)(?:\d.{0,100}+|.{0,100}\d)\s*+(?=^#{1,6} )", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +53,15 @@ def outline(text: str, pages: Sequence[int] | None) -> list[Block]:
 
 def _page(text: str, page: int | None, above: dict[int, str]) -> Iterator[Block]:
     """`above` has the open headings by level, and carries over to the next page."""
-    # Front matter ends as an underlined heading does, and its comments look like headings too.
-    pending = (0, matter.end()) if (matter := front_matter(text)) else None
+    # Front matter ends as an underlined heading does, and its comments look like headings too. A page's
+    # running head would be a chunk by itself if a section began below it.
+    opening = front_matter(text) if page is None else _RUNNING_HEAD.match(text)
+    pending = (0, opening.end()) if opening else None
     opens = True
     for found in _BLOCK.finditer(text, pending[1] if pending else 0):
         start, lead = pending or (found.start(), found.start())
         if name := found["heading"] or found["underlined"]:
-            level = len(found["hashes"]) if found["hashes"] else 1 + found["underline"].startswith("-")
+            level = len(found["hashes"]) if found["hashes"] else 1 + "=-~".index(found["underline"][0])
             for deeper in range(level, 7):
                 above.pop(deeper, None)
             above[level] = heading_text(name)

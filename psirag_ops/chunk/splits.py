@@ -15,10 +15,16 @@ from psirag_ops.text.sentences import sentence_spans
 Splitter = Callable[[str], Iterable[int]]
 
 _LINE = re.compile(r"\S(?=[^\S\n]*+\n)")
+_CLOSED_LINE = re.compile(r"""[.!?;。！？]["')”」]?(?=[^\S\n]*+\n)""")
 _WORD = re.compile(r"\S(?=\s)|[，、；：]")
 _CHARACTERS = regex.compile(r"\X")
 _WINDOW = 24
 _EVEN_PARTS = 8
+
+
+def _closed_lines(text: str) -> Iterator[int]:
+    """A list's items, a transcript's turns and a PDF's paragraphs have no blank line between them."""
+    return (found.end() for found in _CLOSED_LINE.finditer(text))
 
 
 def _sentences(text: str) -> Iterator[int]:
@@ -55,6 +61,6 @@ def _evenly(text: str) -> list[int]:
 
 def splitter(depth: int, *, by_lines: bool) -> Splitter:
     """The one to try after `depth` others."""
-    first: list[Splitter] = [_lines, _sentences] if by_lines else [_sentences, _lines]
+    first: list[Splitter] = [_lines, _sentences] if by_lines else [_closed_lines, _sentences, _lines]
     ladder = [*first, _some_words, _some_characters]
     return ladder[depth] if depth < len(ladder) else _evenly

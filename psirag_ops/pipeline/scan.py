@@ -50,12 +50,12 @@ def scan(run: Run) -> None:
         return common_readers(map(rules.readers, {path, listing.targets.get(path, path)}))
 
     keys = _map(run, listing, listing.files, parse=False)
-    stale = pa.array(records_cache(run).missing(keys["key"].drop_null()), pa.string())
-    keys = _parse(run, listing, keys, stale)
+    keys = _parse(run, listing, keys, records_cache(run).missing(keys["key"].drop_null()))
     rows, present, report = _resolve(run, keys, path_readers)
     # Only indexed texts outlive `gc`, so a record that was shadowed by another with its id may need its own.
     if lost := texts_cache(run).missing(present["content"]):
-        keys = _parse(run, listing, keys, present.filter(pc.is_in(present["content"], pa.array(lost)))["key"])
+        holders = present.filter(pc.is_in(present["content"], pa.array(lost)))["key"]
+        keys = _parse(run, listing, keys, holders.unique().to_pylist())
         rows, present, report = _resolve(run, keys, path_readers)
 
     failed = keys.filter(pc.is_null(keys["key"]))
@@ -95,15 +95,15 @@ def _list(run: Run) -> Listing:
         ) from None
 
 
-def _parse(run: Run, listing: Listing, keys: pa.Table, wanted: pa.Array | pa.ChunkedArray) -> pa.Table:
-    """Fill the caches for the files with `wanted` keys, and return `keys` as those files were then."""
-    if not len(wanted):
-        return keys
-    chosen = pc.is_in(keys["key"], wanted).to_pylist()
-    parsed = _map(
-        run, listing, [f for f, take in zip(listing.files, chosen, strict=True) if take], parse=True
-    )
-    return lookup(pa.concat_tables([parsed, keys]), "source", keys["source"])
+def _parse(run: Run, listing: Listing, keys: pa.Table, wanted: list[str]) -> pa.Table:
+    """Fill the caches from one file for each `wanted` key, and return `keys` as those files were then."""
+    while wanted:
+        rows = pc.index_in(pa.array(wanted), keys["key"]).to_pylist()
+        parsed = _map(run, listing, [listing.files[row] for row in rows], parse=True)
+        keys = lookup(pa.concat_tables([parsed, keys]), "source", keys["source"])
+        # If a file changed since it was hashed, its copies are still to be parsed.
+        wanted = list((set(wanted) - set(parsed["key"].to_pylist())) & set(keys["key"].to_pylist()))
+    return keys
 
 
 def _resolve(
@@ -125,16 +125,16 @@ def _map(run: Run, listing: Listing, files: Sequence[File], *, parse: bool) -> p
         costs = [3 * opening + _unpacked_size(file) / (file.format.speed * MB) for file in files]
     else:
         costs = [opening + file.size / _HASH_BYTES_PER_SECOND for file in files]
-    caches = records_cache(run), texts_cache(run)
-    tasks = [
-        ReadTask(listing.root, s, run.settings.read, *caches)
-        for s in _shares(files, costs, run.engine.workers)
-    ]
+    shares = list(_shares(costs, run.engine.workers))
+    common = run.settings.read, records_cache(run), texts_cache(run)
+    tasks = [ReadTask(listing.root, [files[number] for number in share], *common) for share in shares]
+    steps = [round(100 * sum(costs[number] for number in share)) for share in shares]
     results = [KEYS.empty_table()]
-    with run.progress.bar("read" if parse else "scan", len(files)) as advance:
-        for result in run.engine.map(parse_files if parse else hash_files, tasks, holds_gil=parse):
+    with run.progress.bar("read" if parse else "scan", sum(steps)) as advance:
+        finished = run.engine.map(parse_files if parse else hash_files, tasks, holds_gil=parse)
+        for result, step in zip(finished, steps, strict=True):
             results.append(result)
-            advance(len(result))
+            advance(step)
     return lookup(pa.concat_tables(results), "source", [file.path for file in files])
 
 
@@ -142,13 +142,13 @@ def _unpacked_size(file: File) -> int:
     return file.size * _GZIP_RATIO if formats.is_gzipped(file.path) else file.size
 
 
-def _shares(files: Sequence[File], costs: Sequence[float], workers: int) -> Iterator[list[File]]:
-    """Tasks of like cost, the costliest files first so that none is left to run alone at the end."""
+def _shares(costs: Sequence[float], workers: int) -> Iterator[list[int]]:
+    """Files by number, in shares of like cost, the costliest first so that none runs alone at the end."""
     total = sum(costs)
     target = min(total / workers / _TASKS_PER_WORKER, _LONGEST_TASK) if total > _WORTH_SHARING else 2 * total
-    share, cost = list[File](), 0.0
-    for number in sorted(range(len(files)), key=costs.__getitem__, reverse=True):
-        share.append(files[number])
+    share, cost = list[int](), 0.0
+    for number in sorted(range(len(costs)), key=costs.__getitem__, reverse=True):
+        share.append(number)
         if (cost := cost + costs[number]) >= target:
             yield share
             share, cost = [], 0.0

@@ -4,6 +4,7 @@ Damage that names no document may hide any that its file has lost. But damage th
 already had hides only what it hid then, or one bad line would stop all deletions from its file.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -30,7 +31,7 @@ class Losses:
     paths: Sequence[str]
     """Files and folders whose bytes could not be had."""
 
-    def marks(self) -> set[tuple[str, str]]:
+    def marks(self) -> Counter[tuple[str, str]]:
         return _marks(self.rows.filter(pc.is_valid(self.rows["content"])))
 
 
@@ -87,5 +88,5 @@ def report_kept(kept: pa.Table) -> list[tuple[str, str]]:
     return report
 
 
-def _marks(rows: pa.Table) -> set[tuple[str, str]]:
-    return set(zip(rows["source"].to_pylist(), rows["content"].to_pylist(), strict=True))
+def _marks(rows: pa.Table) -> Counter[tuple[str, str]]:
+    return Counter(zip(rows["source"].to_pylist(), rows["content"].to_pylist(), strict=True))

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -61,7 +62,7 @@ class Fields:
             text = "\n\n".join(filter(None, [_words(values[field], field) for field in roles.texts]))
             require_text(text)
             title = _words(values[roles.title], roles.title) if roles.title else ""
-            metadata = to_metadata({field: values[field] for field in roles.metadata})
+            metadata = to_metadata({field: self._dated(values[field]) for field in roles.metadata})
         except UnreadableError as error:
             return Damage(str(error), place, name, readers, None if name else digest(ascii(values)))
         return Record(text, title, place, name, None, metadata, readers)
@@ -72,6 +73,12 @@ class Fields:
         if isinstance(inner := values.get("metadata"), dict):
             said += [value for field, value in inner.items() if str(field).lower() == "readers"]
         return common_readers(map(read_readers, said)) if said else None
+
+    def _dated(self, value: Any) -> Any:
+        if self._settings.date_format and isinstance(value, str):
+            with suppress(ValueError):
+                return datetime.strptime(value, self._settings.date_format)
+        return value
 
     def _find_roles(self, names: tuple[str, ...]) -> Roles:
         spelled = {plain_name(name): name for name in sorted(names)}  # "id" beats "ID" and "_id"

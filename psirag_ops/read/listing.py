@@ -134,7 +134,8 @@ class _Walker:
             try:
                 self.add(path, _Entry(link.name, "file" if link.is_file() else "other", link.stat().st_size))
             except OSError as error:
-                self._report(path, f"is a broken link ({cause(error)})", unreadable=True)
+                deleted = isinstance(error, FileNotFoundError)
+                self._report(path, f"is a broken link ({cause(error)})", unreadable=not deleted)
 
     def _entries(self, folder: str) -> Iterator[_Entry]:
         path = self._root.child(folder) if folder else self._root.path

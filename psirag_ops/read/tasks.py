@@ -35,7 +35,7 @@ PARSED = pa.schema(
 _IN_MEMORY = 32 * MB
 _BATCH_ROWS = 20_000
 _MAX_TITLE = 2000
-_FOR_RECORDS = {"id_field", "title_field", "text_fields"}
+_FOR_RECORDS = {"id_field", "title_field", "text_fields", "date_format"}
 _FOR_ALL = {"encoding", "max_file_mb", "max_unpacked_mb"}
 
 
@@ -75,9 +75,11 @@ def _parse(file: File, copy: IO[bytes], settings: ReadSettings, key: str) -> Ite
             yield found
     except UnreadableError as error:
         yield Damage(str(error), mark=key)
-    except MemoryError:
+    except (MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise  # says nothing of the file, so it must not be cached
-    except Exception as error:  # parsers raise all sorts on damaged input
+    except (
+        BaseException
+    ) as error:  # parsers raise all sorts on damaged input, and a Rust panic is no Exception
         reason = f"is cut off, damaged or not really {file.format.name} ({type(error).__name__})"
         yield Damage(reason, mark=key)
     else:
@@ -129,7 +131,7 @@ class _Sink:
         self._flushed = time.monotonic()
 
     def add(self, key: str, found: Iterator[Found]) -> None:
-        if key in self._seen:  # a copy of an earlier file
+        if key in self._seen:  # one file became a copy of another after it was hashed
             return
         self._seen.add(key)
         for item in found:

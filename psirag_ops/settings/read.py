@@ -29,6 +29,8 @@ class ReadSettings(Section):
     """The column that holds a record's title, tried before the usual names."""
     text_fields: _Names = ()
     """The columns that together make a record's text, tried before the usual names."""
+    date_format: str | None = Field(None, pattern="%[dbBmj]")
+    """How records write dates that are not ISO, such as `%d/%m/%Y`, so that filters can compare them."""
     ids_per_file: bool = False
     """Make a record's document id `path#id`, for files that each count from 1."""
     encoding: str = "windows-1252"

@@ -10,7 +10,7 @@ from itertools import chain
 from operator import add
 
 import regex
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 VERSION = "1"  # raise it when the same text would give other terms
 MAX_TERM_LENGTH = 64

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,21 +22,25 @@ def read(content: Content) -> Iterator[Found]:
 
 
 def from_lines(lines: Iterable[str], fields: Fields) -> Iterator[Found]:
-    broken: tuple[Damage, str] | None = None
+    broken: Damage | None = None
+    last: deque[str] = deque(maxlen=2)
     for number, line in enumerate(lines, 1):
-        if not line.strip(" \t\n\x1a"):
+        if not (stripped := line.strip(" \t\n\x1a")):
             continue
+        if stripped == "[" and not last:
+            raise UnreadableError("is a JSON array, not one record a line; give it the ending .json")
+        last.append(stripped)
         if broken:
-            yield broken[0]
+            yield broken
             broken = None
         try:
-            value = DECODER.decode(line)
+            value = DECODER.decode(stripped)
         except (ValueError, RecursionError) as error:
-            broken = _salvage(line, f"line {number}", invalid(error), fields), line
+            broken = _salvage(stripped, f"line {number}", invalid(error), fields)
             continue
         yield from from_value(value, f"line {number}", fields)
     if broken:  # the file may be cut off here, and then any number of records are missing
-        yield replace(broken[0], mark=digest(ascii(broken[1])))
+        yield replace(broken, mark=digest(ascii(last)))
 
 
 def from_value(value: Any, place: str, fields: Fields) -> Iterator[Found]:

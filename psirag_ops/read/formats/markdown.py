@@ -11,8 +11,8 @@ from psirag_ops.read.fields import Fields, plain_name, to_metadata
 from psirag_ops.read.records import Damage, Found, Record, UnreadableError, require_text
 from psirag_ops.text.markdown import front_matter, leading_title
 
-_READERS = re.compile(r"^\W*readers\W*:", re.IGNORECASE | re.MULTILINE)
-_OPENING = re.compile(r"\s*---[ \t]*\n\s*(?:.+\n?)*")
+_READERS = re.compile(r"^[^\w\n]*+readers[^\w\n:]*+:", re.IGNORECASE | re.MULTILINE)
+_OPENING = re.compile(r"\s*+---[ \t]*\n\s*+(?:.+\n?)*+")
 
 
 def read(content: Content) -> Iterator[Found]:

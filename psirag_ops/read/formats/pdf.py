@@ -19,6 +19,8 @@ _NUMBERING = re.compile(
     r"^\W*(?:(?:chapter|section|appendix|part) )?(?:[A-Z]?[\d.]+|[A-Z]\b\.?)?", re.IGNORECASE
 )
 _NO_TITLE = re.compile(r"untitled|unknown|^microsoft \w+ - |^powerpoint pres|\.\w{3,4}$", re.IGNORECASE)
+_WRAPPED_IDEOGRAPHS = re.compile(r"\n(?<=.{25}[ぁ-ヿ一-鿿]\n)(?=[ぁ-ヿ一-鿿])")
+_COVER_CHARACTERS = 1500
 _MAX_PAGES_SHOWN = 10
 
 
@@ -37,7 +39,7 @@ def read(content: Content) -> Iterator[Found]:
     if not any(page.strip() for page in pages):
         raise UnreadableError("has no text, so it may be a scan; run OCR on it first")
     text, starts = markdown.paged(pages)
-    yield Record(text, "" if _NO_TITLE.search(title) else title, pages=starts)
+    yield Record(text, _title(title, pages), pages=starts)
     if scanned:
         shown = ", ".join(scanned[:_MAX_PAGES_SHOWN]) + " and more" * (len(scanned) > _MAX_PAGES_SHOWN)
         yield Skip("has only images; the other pages were read", f"page {shown}")
@@ -72,7 +74,15 @@ def _with_headings(text: str, levels: dict[str, int]) -> str:
     for number in reversed(range(len(lines))) if levels else ():
         if level := levels.pop(_gist(lines[number]), 0):
             lines[number] = markdown.heading(level, lines[number])
-    return "\n".join(lines)
+    return _WRAPPED_IDEOGRAPHS.sub("", "\n".join(lines))
+
+
+def _title(declared: str, pages: list[str]) -> str:
+    """Programs often declare a file name or a template's title. Then a cover page's first line is better."""
+    if declared and not _NO_TITLE.search(declared):
+        return declared
+    has_cover = len(pages) > 2 and len(pages[0]) < _COVER_CHARACTERS
+    return markdown.heading_text(pages[0].lstrip("# \n").partition("\n")[0]) if has_cover else ""
 
 
 def _gist(line: str) -> str:

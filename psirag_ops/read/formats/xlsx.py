@@ -1,15 +1,17 @@
 """Excel workbooks: one record a row, on every visible sheet."""
 
 import io
+import math
 import re
 import zipfile
 from collections.abc import Iterator
+from typing import Any
 
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from psirag_ops.read.content import Content
 from psirag_ops.read.fields import Fields
-from psirag_ops.read.formats.rows import from_rows
+from psirag_ops.read.formats.rows import Row, from_rows
 from psirag_ops.read.records import Found, Skip, UnreadableError
 
 MAX_CELLS = 50_000_000
@@ -25,9 +27,28 @@ def read(content: Content) -> Iterator[Found]:
         if sheet.visible != SheetVisibleEnum.Visible:
             yield Skip("is a hidden sheet", sheet.name)
         elif sheet.typ == SheetTypeEnum.WorkSheet:
-            cells = workbook.get_sheet_by_name(sheet.name)
-            rows = enumerate(cells.iter_rows() if cells.height else (), 1)
-            yield from from_rows(((f"{sheet.name} row {n}", row) for n, row in rows), fields, sheet.name)
+            cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=True)
+            yield from from_rows(_rows(cells), fields, sheet.name)
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    """A cell merged down several rows holds for each, and `#N/A` is no blank: either may be `readers`."""
+    if sheet.start is None:
+        return
+    merged_until = {
+        (top, left - sheet.start[1]): bottom for (top, left), (bottom, _) in sheet.merged_cell_ranges or ()
+    }
+    open_cells: dict[int, tuple[int, Any]] = {}
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for number, row in enumerate(rows):
+        cells: list[Any] = []
+        for column, cell in enumerate(row):
+            if (number, column) in merged_until:
+                open_cells[column] = merged_until[number, column], cell
+            bottom, above = open_cells.get(column, (-1, None))
+            value = above if number <= bottom else cell
+            cells.append(math.nan if isinstance(value, CellError) else value)
+        yield f"{sheet.name} row {number + 1}", cells
 
 
 def _check_extent(package: io.BytesIO) -> None:
