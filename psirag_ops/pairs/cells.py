@@ -7,12 +7,11 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from psirag_ops.arrays import Floats, Ints, to_column, to_matrix
+from psirag_ops.arrays import Floats, Ints
 from psirag_ops.engine.protocol import Rows
-from psirag_ops.pairs.compare import Block, compare_block
-from psirag_ops.pairs.neighbours import Neighbours
-from psirag_ops.pairs.score import gather
-from psirag_ops.pairs.space import Space
+from psirag_ops.pairs.compare import Block, Comparison, compare
+from psirag_ops.pairs.score import gather, window
+from psirag_ops.pairs.space import BLOCK_ROWS, Space
 from psirag_ops.pairs.vectors import add_runs, unit
 
 CELL_ROWS = 400
@@ -20,7 +19,7 @@ PROBES = 12
 _MAX_CELL_ROWS = 8 * CELL_ROWS
 _SAMPLE_PER_CELL = 40
 _ROUNDS = 4
-_TASK_ROWS = 160_000  # that one task gathers, at most: 250 MB at 384 dimensions
+_TASK_ROWS = 160_000  # on both sides of one task's blocks
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,12 @@ class Probe:
 def probe(task: Probe) -> pa.Table:
     """For each row, its `count` nearest centres, nearest first."""
     rows, centres = len(task.rows), len(task.centres)
-    vectors = np.concatenate([gather(task.centres, np.arange(centres)), gather(task.matrix, task.rows)])
-    lists = Neighbours.above(np.repeat([np.inf, -np.inf], [centres, rows]), task.count)
-    places = np.arange(centres + rows)
-    compare_block(vectors, places[centres:], places[:centres], places, lists)
-    return pa.table({"cells": to_column(lists.others[centres:])})
+    vectors = np.concatenate([task.centres, window(task.matrix, task.rows)[task.rows]])
+    places, floors = np.arange(centres + rows), np.repeat([np.inf, -np.inf], [centres, rows])
+    found = compare(
+        Comparison(vectors, places, [(places[centres:], places[:centres])], places, floors, task.count)
+    )
+    return found.select(["second"])
 
 
 def cell_tasks(space: Space) -> list[list[Block]]:
@@ -53,7 +53,7 @@ def cell_tasks(space: Space) -> list[list[Block]]:
         for piece in range(pieces):
             own, guests = members[piece::pieces], visitors[piece::pieces]
             homes.append((own, own))
-            visits += [(guests[at : at + _TASK_ROWS], own) for at in range(0, len(guests), _TASK_ROWS)]
+            visits += [(guests[at : at + BLOCK_ROWS], own) for at in range(0, len(guests), BLOCK_ROWS)]
     return [*_packed(homes, space.engine.workers), *_packed(visits, space.engine.workers)]
 
 
@@ -86,7 +86,9 @@ def _halved(sample: Floats, rows: Ints) -> list[Ints]:
 
 def _nearest(space: Space, rows: Ints, centres: Floats, count: int) -> Ints:
     tasks = [Probe(space.matrix, space.rows[run], centres, count) for run in space.runs(rows)]
-    return np.concatenate([to_matrix(found["cells"]) for found in space.engine.map(probe, tasks)])
+    return np.concatenate([found["second"].to_numpy() for found in space.engine.map(probe, tasks)]).reshape(
+        -1, count
+    )
 
 
 def _by_cell(cells: Ints, count: int) -> list[Ints]:

@@ -11,7 +11,7 @@ from psirag_ops.engine.protocol import Rows
 from psirag_ops.pairs import device, int8
 from psirag_ops.pairs.kernels import admit, merge
 from psirag_ops.pairs.neighbours import Neighbours
-from psirag_ops.pairs.score import Scores, gather
+from psirag_ops.pairs.score import Scores, gather, window
 
 Block = tuple[Ints, Ints]
 """Every pair of a left and a right row. One array on both sides means the pairs within it."""
@@ -34,19 +34,10 @@ class Comparison:
 
 def compare(task: Comparison) -> pa.Table:
     """For each row, its best `length` pairs that reach its floor."""
-    vectors, lists = gather(task.matrix, task.rows), Neighbours.above(task.floors, task.length)
+    lists = Neighbours.above(task.floors, task.length)
     for left, right in task.blocks:
-        compare_block(vectors, left, right, task.groups, lists)
+        (_on_device if device.cuda_device() else _on_cpu)(task, left, right, lists)
     return lists.pairs().to_table()
-
-
-def compare_block(vectors: Floats, left: Ints, right: Ints, groups: Ints, lists: Neighbours) -> None:
-    """Improve both sides' lists, by the fastest products that this machine has. All give the same lists."""
-    if gpu := device.cuda_device():
-        for pairs in device.offers(vectors, left, right, groups, lists, gpu):
-            merge(lists.others, lists.scores, *pairs)
-    else:
-        _on_cpu(vectors, left, right, groups, lists)
 
 
 class FloatProducts:
@@ -63,8 +54,17 @@ class FloatProducts:
         np.matmul(left, right.T, out=out[: len(left), : len(right)])
 
 
-def _on_cpu(vectors: Floats, left: Ints, right: Ints, groups: Ints, lists: Neighbours) -> None:
-    products = (int8.ByteProducts if int8.supported() else FloatProducts)(vectors, left, right)
+def _on_device(task: Comparison, left: Ints, right: Ints, lists: Neighbours) -> None:
+    for pairs in device.offers(
+        lambda rows: gather(task.matrix, task.rows[rows]), left, right, task.groups, lists
+    ):
+        merge(lists.others, lists.scores, *pairs)
+
+
+def _on_cpu(task: Comparison, left: Ints, right: Ints, lists: Neighbours) -> None:
+    vectors = window(task.matrix, task.rows)
+    operands = vectors, task.rows[left], task.rows[right]
+    products = (int8.ByteProducts if int8.supported() else FloatProducts)(*operands)
     tile = np.empty((_TILE_ROWS, _TILE_COLUMNS), np.float32)
     allowance = 4.0 * tile.size  # floors start low, so the first tiles always waste some
     for top in range(0, len(left), _TILE_ROWS):
@@ -74,7 +74,7 @@ def _on_cpu(vectors: Floats, left: Ints, right: Ints, groups: Ints, lists: Neigh
             products.tile(rows, columns, tile)
             terms = products.left_terms[rows], products.right_terms[columns]
             sides = left[rows], right[columns], left is right and start == top
-            wasted = admit(tile, *terms, *sides, groups, vectors, lists.others, lists.scores)
+            wasted = admit(tile, *terms, *sides, task.groups, vectors, task.rows, lists.others, lists.scores)
             allowance += _WASTE_LIMIT * tile.size - wasted
             if allowance < 0 and isinstance(products, int8.ByteProducts):
-                products = FloatProducts(vectors, left, right)  # bytes cannot tell near-copies apart
+                products = FloatProducts(*operands)  # bytes cannot tell near-copies apart

@@ -1,7 +1,7 @@
 """Products on a CUDA device. Only the pairs that enter a list come back from it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def cuda_device() -> str | None:
 
 
 def offers(
-    vectors: Floats, left: Ints, right: Ints, groups: Ints, lists: Neighbours, device: str
+    vectors: Callable[[Ints], Floats], left: Ints, right: Ints, groups: Ints, lists: Neighbours
 ) -> Iterator[Pairs]:
     """For each tile, both sides' best partners in it. Reads the lists' floors anew after each offer.
 
@@ -35,15 +35,16 @@ def offers(
     import torch
 
     def send(array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(device)
+        return torch.from_numpy(array).to(cuda_device())
 
-    on_device, labels = send(vectors), send(groups)
+    across = send(vectors(right))
     for top in range(0, len(left), _TILE):
+        rows = left[top : top + _TILE]
+        down = send(vectors(rows)).double()
         for start in range(top if left is right else 0, len(right), _TILE):
-            rows, columns = left[top : top + _TILE], right[start : start + _TILE]
-            down, across = send(rows), send(columns)
-            tile = on_device[down].double() @ on_device[across].double().T
-            tile.masked_fill_(labels[down, None] == labels[across], -torch.inf)
+            columns = right[start : start + _TILE]
+            tile = down @ across[start : start + _TILE].double().T
+            tile.masked_fill_(send(groups[rows])[:, None] == send(groups[columns]), -torch.inf)
             for scores, own, other in ((tile, rows, columns), (tile.T, columns, rows)):
                 last = scores.topk(min(lists.others.shape[1], len(other)), dim=1).values[:, -1]
                 floors = torch.maximum(last, send(lists.floors[own]))

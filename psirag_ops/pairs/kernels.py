@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.pairs.neighbours import EMPTY
-from psirag_ops.pairs.score import Scores
+from psirag_ops.pairs.score import GRID, Scores
 
 Others = NDArray[np.int32]
 
@@ -15,11 +15,11 @@ Others = NDArray[np.int32]
 def _score(vectors: Floats, row: int, other: int) -> float:
     total = 0.0
     for at in range(vectors.shape[1]):
-        total += np.float64(vectors[row, at]) * np.float64(vectors[other, at])
-    return total
+        total += np.float64(np.rint(vectors[row, at] * GRID)) * np.float64(np.rint(vectors[other, at] * GRID))
+    return total / (np.float64(GRID) * GRID)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True)
 def _insert(others: Others, scores: Scores, row: int, other: int, score: float) -> bool:
     last = place = others.shape[1] - 1
     while place >= 0 and (
@@ -51,6 +51,7 @@ def admit(
     diagonal: bool,
     groups: Ints,
     vectors: Floats,
+    places: Ints,
     others: Others,
     scores: Scores,
 ) -> int:
@@ -86,7 +87,7 @@ def admit(
                 if ceiling < floor and ceiling < floors[j]:
                     continue
                 other = right[j]
-                score = _score(vectors, row, other)
+                score = _score(vectors, places[row], places[other])
                 entered = _insert(others, scores, row, other, score)
                 entered |= _insert(others, scores, other, row, score)
                 wasted += not entered

@@ -12,13 +12,18 @@ from psirag_ops.pairs.score import Pairs
 from psirag_ops.pairs.space import Space, pair_count
 from psirag_ops.progress import Progress
 
+_EXACT_LENGTH = 16  # long enough to settle all but one or two rows in a hundred
+_ROUGH_LENGTH = 8  # these lists have nothing to prove
 _RENEWED = 0.25  # with a larger share of new rows, little of the old tree would be left to protect
 
 
 def span_large(space: Space, progress: Progress, memory: Memory | None, *, exact: bool) -> Pairs:
     everything = np.arange(len(space))
     recalled = memory.recall(space.rows, exact=exact) if memory else None
-    lists, new = recalled or (Neighbours.unknown(len(space)), everything)
+    lists, new = recalled or (
+        Neighbours.unknown(len(space), _EXACT_LENGTH if exact else _ROUGH_LENGTH),
+        everything,
+    )
     if not exact and len(new) > _RENEWED * len(space):
         tasks = cell_tasks(space)
     else:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from psirag_ops.arrays import Ints, to_column, to_matrix
 from psirag_ops.pairs.score import Pairs, Scores
 
-LENGTH = 16
 EMPTY = np.iinfo(np.int32).max  # ranks after every row
 
 
@@ -24,12 +23,12 @@ class Neighbours:
     """An empty place holds the floor."""
 
     @classmethod
-    def above(cls, floors: Scores, length: int = LENGTH) -> "Neighbours":
+    def above(cls, floors: Scores, length: int) -> "Neighbours":
         others = np.full((len(floors), length), EMPTY, np.int32)
         return cls(others, np.repeat(floors[:, None], length, axis=1))
 
     @classmethod
-    def unknown(cls, count: int, length: int = LENGTH) -> "Neighbours":
+    def unknown(cls, count: int, length: int) -> "Neighbours":
         return cls.above(np.full(count, -np.inf), length)
 
     @property

@@ -17,9 +17,7 @@ from psirag_ops.engine.protocol import Rows
 Scores = NDArray[np.float64]
 Hashes = NDArray[np.uint64]
 
-_GRID = np.float32(2**26)
-_SLAB_ROWS = 8192
-_CACHED_ROWS = 256
+GRID = np.float32(2**26)
 
 
 class Pairs(NamedTuple):
@@ -49,20 +47,20 @@ class Pairs(NamedTuple):
         return Pairs(low[order], high[order], self.scores[order])
 
 
+def window(matrix: Rows, rows: Ints) -> Floats:
+    """A shared matrix as far as its `rows` reach. It is a view, so only rows that are used are read."""
+    view = np.ascontiguousarray(matrix[0 : int(rows.max()) + 1]).view(np.ndarray)
+    view.flags.writeable = False  # as a mapped file is, or Numba would compile each kernel twice
+    return view
+
+
 def gather(matrix: Rows, rows: Ints) -> Floats:
-    """The ascending `rows` of a shared matrix, rounded to the grid."""
-    gathered = np.empty((len(rows), matrix[0:1].shape[1]), np.float32)
-    start = 0
-    while start < len(rows):
-        end = int(np.searchsorted(rows, rows[start] + _SLAB_ROWS))
-        slab = matrix[int(rows[start]) : int(rows[end - 1]) + 1]
-        for at in range(start, end, _CACHED_ROWS):
-            piece = slice(at, min(at + _CACHED_ROWS, end))
-            taken = slab[rows[piece] - rows[start]]
-            taken *= _GRID
-            np.multiply(np.rint(taken, out=taken), 1 / _GRID, out=gathered[piece])
-        start = end
-    return gathered
+    """Some `rows` of a shared matrix, rounded to the grid."""
+    taken = window(matrix, rows)[rows]
+    taken *= GRID
+    np.rint(taken, out=taken)
+    taken /= GRID
+    return taken
 
 
 def row_hashes(vectors: Floats) -> Hashes:

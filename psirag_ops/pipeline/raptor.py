@@ -16,7 +16,7 @@ from psirag_ops.work.cache import lookup
 
 # For `estimate` alone.
 _USUAL_CHILDREN = 6
-_INSTRUCTION_TOKENS = 200
+_INSTRUCTION_TOKENS = 110
 
 
 def raptor_tree(run: Run, leaves: pa.Table) -> pa.Table:
@@ -63,7 +63,7 @@ def estimate(run: Run) -> Estimate:
         counts = np.maximum(counts // _USUAL_CHILDREN, least).astype(np.int64)
         abstracts, read = abstracts + int(counts.sum()), read + int(weights.sum())
         weights = counts * float(settings.abstract_tokens)
-    if not run.settings.llm.url:
+    if not run.settings.llm.model:
         return Estimate(abstracts, 0, 0)
     return Estimate(abstracts, read + abstracts * _INSTRUCTION_TOKENS, abstracts * settings.abstract_tokens)
 
