@@ -38,8 +38,8 @@ class ServeSettings(Section):
     """Seconds after which a read gets 503."""
     max_asks: int = Field(16, ge=1)
     """Questions that may be with the agent at once; any more get 503."""
-    ask_timeout: float = Field(120, gt=0)
-    """Seconds after which a question gets 503."""
+    long_timeout: float = Field(120, gt=0)
+    """Seconds after which a question, or a batch of searches, gets 503."""
 
     @field_validator("keys", mode="before")
     @classmethod

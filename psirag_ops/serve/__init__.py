@@ -1,0 +1,1 @@
+"""The HTTP API and the explorer, over either store. Needs the `serve` extra."""
