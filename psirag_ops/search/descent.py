@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from psirag_ops.arrays import Floats, Ints
+from psirag_ops.arrays import Floats
+from psirag_ops.search.results import best
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.store.protocol import Ranking, View
-
-
-def best(refs: Ints, scores: Floats, k: int | None = None) -> Ranking:
-    order = np.lexsort((refs, -scores))[:k]
-    return Ranking(refs[order], scores[order])
 
 
 def descend(view: View, vector: Floats, k: int, settings: SearchSettings) -> Ranking:

@@ -14,8 +14,12 @@ class Link:
     node: str
     """The id of the chunk that the link leads from."""
     document_id: str
+    title: str
     name: str
-    """What the two chunks share, as that chunk or its title spells it."""
+    """What the two chunks share, as that chunk or its document spells it."""
+
+    def __str__(self) -> str:
+        return f"linked from {self.title or self.document_id} by '{' '.join(self.name.split())}'"
 
 
 @dataclass(frozen=True)

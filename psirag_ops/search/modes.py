@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from psirag_ops.search.descent import best, descend
-from psirag_ops.search.fusion import by_rank, by_score
+from psirag_ops.search.descent import descend
+from psirag_ops.search.fusion import by_rank, by_score, found_by
 from psirag_ops.search.query import MAX_K, Query
-from psirag_ops.search.results import Result, deepening, results
+from psirag_ops.search.results import KEYWORDS, VECTORS, Result, best, deepening, results
 from psirag_ops.settings.search import Mode, SearchSettings
 from psirag_ops.store.protocol import Ranking, View
 
 
 def _dense(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
-    return deepening(lambda depth: view.nearest(query.vector, depth), "vector search")
+    return deepening(lambda depth: view.nearest(query.vector, depth), VECTORS)
 
 
 def _bm25(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
-    return deepening(lambda depth: view.matching(query.terms, depth), "keywords")
+    return deepening(lambda depth: view.matching(query.terms, depth), KEYWORDS)
 
 
 def _tree(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
@@ -26,14 +26,28 @@ def _tree(view: View, query: Query, settings: SearchSettings) -> Iterator[Result
 
 
 def _hybrid(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
-    fuse = by_rank if settings.fusion == "rrf" else by_score
-    depth = settings.candidates
-    if settings.vectors == "tree":
-        dense = descend(view, query.vector, depth, settings)
+    dense, keyword = _candidates(view, query, settings), view.matching(query.terms, settings.candidates)
+    if settings.fusion == "rrf":
+        fused = by_rank(dense, keyword)
     else:
-        dense = view.nearest(query.vector, depth)
-    yield from results(fuse(dense, view.matching(query.terms, depth)), "vector search and keywords")
+        fused = by_score(dense, keyword, settings.candidates, query.literacy)
+    via = found_by(dense, keyword)
+    yield from (result._replace(via=via(result.ref)) for result in results(fused, ""))
     yield from _dense(view, query, settings)
+
+
+def _auto(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
+    from psirag_ops.search.auto.walk import Walk  # its patterns take a while to compile
+
+    if len((dense := _candidates(view, query, settings)).refs):
+        yield from Walk(view, query, dense, settings).results()
+        yield from _dense(view, query, settings)
+
+
+def _candidates(view: View, query: Query, settings: SearchSettings) -> Ranking:
+    if settings.vectors == "tree":
+        return descend(view, query.vector, settings.candidates, settings)
+    return view.nearest(query.vector, settings.candidates)
 
 
 def _collapsed(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
@@ -41,11 +55,11 @@ def _collapsed(view: View, query: Query, settings: SearchSettings) -> Iterator[R
         both = view.nearest(query.vector, depth), view.nearest(query.vector, depth, kind="abstracts")
         return best(np.concatenate([r.refs for r in both]), np.concatenate([r.scores for r in both]), depth)
 
-    return deepening(rank, "vector search")
+    return deepening(rank, VECTORS)
 
 
 MODES: dict[Mode, Callable[[View, Query, SearchSettings], Iterator[Result]]] = {
-    "auto": _hybrid,
+    "auto": _auto,
     "dense": _dense,
     "tree": _tree,
     "bm25": _bm25,

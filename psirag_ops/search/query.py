@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from psirag_ops.arrays import Floats
 from psirag_ops.errors import InputError
+from psirag_ops.search.literacy import literacy
 from psirag_ops.store.manifest import EncoderInfo
 from psirag_ops.text.terms import terms
 
@@ -53,8 +54,12 @@ class Query:
             self._vector = self.encoder.query(self.text)
         return self._vector
 
+    @property
+    def literacy(self) -> float:
+        return literacy(self.encoder.tokenizer, self.text)
+
     @staticmethod
-    def encode_together(queries: "Sequence[Query]") -> None:
+    def encode_together(queries: Sequence["Query"]) -> None:
         if queries:
             vectors = queries[0].encoder.queries([query.text for query in queries])
             for query, vector in zip(queries, vectors, strict=True):

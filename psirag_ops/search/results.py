@@ -1,12 +1,17 @@
 """Results before they are read: lazy streams of refs, best first, whose order never depends on k."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from psirag_ops.arrays import Floats, Ints
 from psirag_ops.search.hits import Link
 from psirag_ops.store.nodes import Node
 from psirag_ops.store.protocol import Ranking
 
+VECTORS, KEYWORDS = "vector search", "keywords"
 _FIRST_DEPTH = 40
 
 
@@ -17,6 +22,11 @@ class Result(NamedTuple):
     link: Link | None = None
     node: Node | None = None
     """If it has been read already."""
+
+
+def best(refs: Ints, scores: Floats, k: int | None = None) -> Ranking:
+    order = np.lexsort((refs, -scores))[:k]
+    return Ranking(refs[order], scores[order])
 
 
 def results(ranking: Ranking, via: str) -> Iterator[Result]:
@@ -37,9 +47,9 @@ def deepening(rank: Callable[[int], Ranking], via: str) -> Iterator[Result]:
 
 def in_order(found: Iterable[Result]) -> Iterator[Result]:
     """Streams joined end to end, as one: each node once, and no score above the one before it."""
-    seen, ceiling = set[int](), float("inf")
+    seen, ceiling = set[int](), math.inf
     for result in found:
         if result.ref not in seen:
             seen.add(result.ref)
-            ceiling = min(ceiling, result.score)
-            yield result if result.score == ceiling else result._replace(score=ceiling)
+            ceiling = result.score if result.score <= ceiling else math.nextafter(ceiling, -math.inf)
+            yield result._replace(score=ceiling)

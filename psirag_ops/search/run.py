@@ -15,7 +15,7 @@ from psirag_ops.store.protocol import View
 
 
 def search(view: View, query: str, k: int, settings: SearchSettings) -> Hits:
-    """The best `k` hits. Raises `InputError` for an empty or oversized query, a bad `k` or an unknown mode."""
+    """The best `k` hits. Raises `InputError` for an empty or oversized query, or a bad `k` or mode."""
     _check(k, settings)
     return _search(view, Query(query, view.manifest.encoder), k, settings)
 

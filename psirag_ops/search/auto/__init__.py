@@ -1,0 +1,1 @@
+"""The default search: vectors, BM25 and the links between chunks, with no language model."""
