@@ -96,12 +96,12 @@ def admit(
 
 
 @njit(cache=True, nogil=True)
-def best_exits(others: Others, scores: Scores, groups: Ints, best: Scores, exits: Ints) -> None:
+def best_exits(rows: Ints, others: Others, scores: Scores, groups: Ints, best: Scores, exits: Ints) -> None:
     """For each group, the best listed pair that leaves it: its score, and `lower row * rows + higher row`."""
     count = len(groups)
-    for row in range(count):
+    for line, row in enumerate(rows):
         for at in range(others.shape[1]):
-            other, score = others[row, at], scores[row, at]
+            other, score = others[line, at], scores[line, at]
             if other == EMPTY or groups[other] == groups[row]:
                 continue
             pair = min(row, other) * count + max(row, other)

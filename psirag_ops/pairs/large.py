@@ -7,7 +7,7 @@ from psirag_ops.pairs.boruvka import span
 from psirag_ops.pairs.cells import cell_tasks
 from psirag_ops.pairs.compare import Block
 from psirag_ops.pairs.memory import Memory
-from psirag_ops.pairs.neighbours import Neighbours
+from psirag_ops.pairs.neighbours import EMPTY, Neighbours
 from psirag_ops.pairs.score import Pairs
 from psirag_ops.pairs.space import Space, pair_count
 from psirag_ops.progress import Progress
@@ -18,12 +18,10 @@ _RENEWED = 0.25  # with a larger share of new rows, little of the old tree would
 
 
 def span_large(space: Space, progress: Progress, memory: Memory | None, *, exact: bool) -> Pairs:
-    everything = np.arange(len(space))
+    everything, length = np.arange(len(space)), _EXACT_LENGTH if exact else _ROUGH_LENGTH
     recalled = memory.recall(space.rows, exact=exact) if memory else None
-    lists, new = recalled or (
-        Neighbours.unknown(len(space), _EXACT_LENGTH if exact else _ROUGH_LENGTH),
-        everything,
-    )
+    lists, former = recalled or (Neighbours.unknown(len(space), length), Pairs.join([]))
+    new = np.flatnonzero(lists.others[:, 0] == EMPTY)
     if not exact and len(new) > _RENEWED * len(space):
         tasks = cell_tasks(space)
     else:
@@ -31,8 +29,11 @@ def span_large(space: Space, progress: Progress, memory: Memory | None, *, exact
     with progress.bar("pairs", sum(map(pair_count, tasks))) as advance:
         space.sweep(lists, tasks, advance)
     if memory:
-        memory.keep(space.rows, lists, exact=exact)
-    return span(space, lists, exact=exact).renumbered(space.rows)
+        memory.keep_lists(space.rows, lists, exact=exact)
+    tree = span(space, lists, former, exact=exact)
+    if memory:
+        memory.keep_tree(space.rows, tree, exact=exact)
+    return tree.renumbered(space.rows)
 
 
 def _among(space: Space, rows: Ints) -> list[list[Block]]:

@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from psirag_ops.arrays import Ints, to_column, to_matrix
 from psirag_ops.pairs.score import Pairs, Scores
 
 EMPTY = np.iinfo(np.int32).max  # ranks after every row
@@ -39,18 +36,13 @@ class Neighbours:
         filled = self.others != EMPTY
         return Pairs(np.nonzero(filled)[0], self.others[filled].astype(np.int64), self.scores[filled])
 
-    def to_table(self, keys: pa.Array) -> pa.Table:
-        return pa.table({"key": keys, "others": to_column(self.others), "scores": to_column(self.scores)})
+    def carried_over(self, moved: NDArray[np.int32], count: int) -> "Neighbours":
+        """The lists among `count` rows, where each present row has `moved`, or is `EMPTY` if deleted.
 
-    @classmethod
-    def carried_over(cls, stored: pa.Table, keys: pa.Array) -> tuple["Neighbours", Ints]:
-        """The stored lists of `keys` less deleted rows, and the rows that must be compared afresh.
-
-        Those are the new ones, and any that deletions have left with under half a list.
+        A new row's list is unknown, as is one that deletions have left less than half full.
         """
-        moved = pc.index_in(stored["key"], keys).fill_null(EMPTY).to_numpy()
-        others = np.append(moved, np.int32(EMPTY)).take(to_matrix(stored["others"]), mode="clip")
-        scores, gone = to_matrix(stored["scores"]).copy(), others == EMPTY
+        others = np.append(moved, np.int32(EMPTY)).take(self.others, mode="clip")
+        scores, gone = self.scores.copy(), others == EMPTY
 
         holed = np.flatnonzero(gone.any(axis=1))
         closed_up = np.argsort(gone[holed], axis=1, kind="stable")
@@ -60,6 +52,6 @@ class Neighbours:
 
         length = others.shape[1]
         kept = (moved != EMPTY) & (others[:, (length - 1) // 2] != EMPTY)
-        lists = cls.unknown(len(keys), length)
+        lists = self.unknown(count, length)
         lists.others[moved[kept]], lists.scores[moved[kept]] = others[kept], scores[kept]
-        return lists, np.flatnonzero(lists.others[:, 0] == EMPTY)
+        return lists

@@ -67,3 +67,11 @@ def test_approximate_lists_keep_a_tree_steady_but_never_pass_for_exact(monkeypat
     assert len(moved & set(first)) > 0.97 * len(first)
     assert runs.engine.compared <= 2 * 10 * 2000
     assert runs.refresh(rows) == exact
+
+
+def test_tight_clusters_are_not_searched_again_when_nothing_near_them_changed(tmp_path):
+    runs = Runs(tmp_path, make_vectors("clustered", 2001))
+    runs.refresh(np.arange(2000))
+    assert runs.engine.compared > 2000 * 2000  # their lists lead nowhere, so most rows looked twice
+    runs.refresh(np.arange(2001))
+    assert runs.engine.compared < 20 * 2000
