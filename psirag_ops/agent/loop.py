@@ -5,6 +5,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pydantic import TypeAdapter, ValidationError
+
 from psirag_ops.agent.answer import Answer, Citation, Found, Step, Turn
 from psirag_ops.agent.evidence import Evidence
 from psirag_ops.agent.moves import Conclude, GiveUp, Reply, Rewrite, reply_type
@@ -14,6 +16,7 @@ from psirag_ops.llm.client import TEMPLATE_TOKENS, Chat, Message, Value
 from psirag_ops.llm.errors import TooLongError
 from psirag_ops.search.context import Piece, context
 from psirag_ops.search.query import Query
+from psirag_ops.settings.base import explain
 from psirag_ops.settings.llm import LlmSettings
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.store.protocol import View
@@ -26,6 +29,7 @@ _SEARCH_TOKENS = 2000  # of context from one search
 _LEAST_ROOM, _MOST_ROOM = 800, 6000  # for passages in one prompt; the least holds a chunk of the default size
 _SHORT_REPLY, _LONG_REPLY = 320, 800
 _PAPER_PASSAGES = 5
+_HISTORY = TypeAdapter(list[Turn])
 
 
 def ask(
@@ -54,9 +58,13 @@ def ask(
     question = Query(question, view.manifest.encoder).text
     if not isinstance(rounds, int) or not 0 <= rounds <= MAX_ROUNDS:
         raise InputError(f"rounds must be a whole number from 0 to {MAX_ROUNDS}")
+    try:
+        turns = _HISTORY.validate_python(list(history))
+    except ValidationError as error:
+        raise InputError(f"history is a list of (question, answer) pairs; {explain(error)}") from None
     with nullcontext(chat) if chat else Chat(llm) as client:
         inquiry = _Inquiry(view, client, search, question, long, reorganise, max_tokens, on_step)
-        if turns := [Turn(*turn) for turn in history]:
+        if turns:
             inquiry.rewrite(turns)
         return inquiry.answer(rounds)
 

@@ -54,14 +54,15 @@ class Rewrite(BaseModel):
 @cache
 def reply_type(passages: int, *, may_search: bool) -> type[Reply]:
     """For a prompt whose passages are numbered from 1 to `passages`."""
-    moves: list[type[BaseModel]] = []
+    moves: list[Any] = []
     numbers: Any = list[Annotated[int, Field(ge=1, le=passages)]]
     if passages:
         cited = Field(min_length=1, json_schema_extra=_FEW)
         moves.append(create_model("Conclude", __base__=Conclude, sources=(numbers, cited)))
     if may_search:
-        kept = (
+        kept: Any = (
             (numbers, Field([], json_schema_extra=_FEW)) if passages else (list[int], Field([], max_length=0))
         )
         moves.append(create_model("Search", __base__=Search, sources=kept))
-    return create_model("Reply", __base__=Reply, move=(reduce(or_, [*moves, GiveUp]), ...))
+    any_move: Any = reduce(or_, [*moves, GiveUp])
+    return create_model("Reply", __base__=Reply, move=(any_move, ...))

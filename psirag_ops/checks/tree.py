@@ -31,7 +31,7 @@ def tree_suite(leaves: pa.Table, tree: pa.Table, limits: TreeSettings, *, one_pa
     edges = np.sort(parent * count + child)
 
     def none_of(rows: Ints) -> Mask:
-        return np.bincount(rows, minlength=count) == 0
+        return np.isin(np.arange(count), rows, invert=True)
 
     facts = {
         "id": nodes["id"],

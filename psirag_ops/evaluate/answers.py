@@ -1,7 +1,8 @@
 """How well the agent answers. Questions run at once, and each answer is saved, so a rerun goes on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from statistics import fmean
@@ -89,12 +90,13 @@ def score_answers(
     missing = {key: texts[key] for key in cache.missing(texts)}
     advance(len(dataset.questions) - len(missing))
     errors: list[ReplyError] = []
-    for key, answer in _ask_all(view, missing, llm, search, options):
-        if isinstance(answer, ReplyError):
-            errors.append(answer)
-        else:
-            cache.put(pa.Table.from_pylist([_row(key, texts[key], answer)], SAVED))
-        advance(1)
+    with cache.writer() as writer, closing(_ask_all(view, missing, llm, search, options)) as results:
+        for key, answer in results:
+            if isinstance(answer, ReplyError):
+                errors.append(answer)
+            else:
+                writer.add(pa.Table.from_pylist([_row(key, texts[key], answer)], SAVED))
+            advance(1)
     done = {row["question"]: row for row in cache.get(texts).to_pylist()}
     if not done:
         raise ReplyError(f"no question was answered: {errors[0]}")
@@ -127,7 +129,7 @@ def pooled_documents(answer: Answer) -> list[str]:
 
 def _ask_all(
     view: View, texts: Mapping[str, str], llm: LlmSettings, search: SearchSettings, options: AgentOptions
-) -> Iterator[tuple[str, Answer | ReplyError]]:
+) -> Generator[tuple[str, Answer | ReplyError], None, None]:
     def attempt(key: str) -> tuple[str, Answer | ReplyError]:
         try:
             return key, ask(view, texts[key], llm, search, chat=chat, **asdict(options))
