@@ -17,7 +17,7 @@ Splitter = Callable[[str], Iterable[int]]
 _LINE = re.compile(r"\S(?=[^\S\n]*+\n)")
 _CLOSED_LINE = re.compile(r"""[.!?;。！？]["')”」]?(?=[^\S\n]*+\n)""")
 _WORD = re.compile(r"\S(?=\s)|[，、；：]")
-_CHARACTERS = regex.compile(r"\X")
+_CHARACTERS = regex.compile(r"(?s).(?:\p{M}|\u200d.){0,16}+")  # \X is quadratic on a run of flags
 _WINDOW = 24
 _EVEN_PARTS = 8
 

@@ -103,6 +103,12 @@ def test_a_bad_row_costs_only_itself(files):
     assert list(found.skipped) == ["a.csv, line 2", "a.csv, line 4", "a.csv, line 5"]
 
 
+def test_quotes_that_never_close_are_not_read_again_for_every_line(files):
+    found = files.read("a.csv", "id,text\n1,fine\n" + 'x",y,"z\n' * 5000)
+    assert list(found.documents) == ["1"]
+    assert len(found.skipped) < 30
+
+
 def test_unquoted_tsv_and_very_long_cells(files):
     found = files.read("a.tsv", f'id\ttitle\ttext\n1\t\t"Go" he said\n2\t\t{"x" * 200_000}\n')
     assert found.column("text") == {"1": '"Go" he said', "2": "x" * 200_000}

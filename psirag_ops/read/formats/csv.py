@@ -13,6 +13,7 @@ from psirag_ops.read.records import Damage, Found
 
 _SEPARATORS = ",;\t|"
 _HEAD_CHARACTERS = 50_000
+_MAX_REREADS = 20  # of each line, on average
 _MAX_CELL = (1 << 31) - 1
 
 
@@ -33,6 +34,7 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Row | Damage]:
     numbered = enumerate(lines, 1)
     again: deque[tuple[int, str]] = deque()
     taken: list[tuple[int, str]] = []
+    reread = 0
 
     def feed() -> Iterator[str]:
         while line := again.popleft() if again else next(numbered, None):
@@ -48,6 +50,11 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Row | Damage]:
         except csv.Error:
             number, line = taken[0]
             again.extendleft(reversed(taken[1:]))
+            if (reread := reread + len(taken) - 1) > _MAX_REREADS * taken[-1][0]:
+                yield Damage(
+                    "has quotes that never close", f"line {number} and below", mark=digest(ascii(taken))
+                )
+                return
             alone = len(taken) == 1 and line.count('"') % 2 == 0
             taken.clear()
         if separator == "\t" and alone:  # many TSV writers never quote, so a cell may start with a quote
