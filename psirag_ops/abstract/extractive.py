@@ -20,9 +20,10 @@ NAME = "extractive"
 VERSION = "1"  # raise it when the same children would get another abstract
 
 _SHARE = 0.4  # of the children's tokens, at most: an abstract as long as its children saves nobody anything
-_LEAST_TOKENS = 64
+_LEAST_TOKENS = 24  # but enough for a sentence from each
 _SAID = 0.25  # what is left of a term's weight once the summary has it
 _HEARD = 0.45  # and of a child's claim, once it has a sentence there
+_FLOOR = 0.1  # of the best gain; below it a sentence is padding
 _MISSES = 3
 _MAX_SUBJECT = 80
 
@@ -42,7 +43,7 @@ class ExtractiveWriter:
     def write(self, children: Sequence[Child]) -> Abstract:
         passages = [read_passage(child) for child in children]
         phrases = self.cap.keywords(keywords(passages))
-        size = max(_LEAST_TOKENS, int(_SHARE * sum(child.tokens for child in children)))
+        size = max(_LEAST_TOKENS * (len(children) + 1), int(_SHARE * sum(child.tokens for child in children)))
         room = min(size, self.cap.tokens - self.cap.count("; ".join(phrases)) - 1)
         lines = list(_lines(passages))
         chosen = self._choose(lines, _weights(passages), room)
@@ -64,7 +65,8 @@ class ExtractiveWriter:
         first = [heap[0][1]] if heap else []
         chosen: list[int] = []
         misses, density = 0, 0.0
-        while heap and misses < _MISSES and room > 8:
+        floor = _FLOOR * heap[0][0] if heap else 0.0
+        while heap and heap[0][0] < floor and misses < _MISSES and room > 8:
             stale, row = heapq.heappop(heap)
             line = lines[row]
             if (fresh := loss(line)) > stale:
@@ -102,24 +104,28 @@ def _lines(passages: Sequence[Passage]) -> Iterator[_Line]:
         subject = own[0] if own and len(own[0]) <= _MAX_SUBJECT else ""
         naming = set(_terms(subject.partition(" (")[0], passage))
         for place, sentence in enumerate(passage.sentences):
-            named = len(naming & sentence.terms) * 2 > len(naming) or subject in sentence.text
+            # Further on, a sentence that opens with a pronoun may name a relative, and not the subject.
+            opens_well = not place or sentence.words[0].kind != "S"
+            named = subject in sentence.text or (
+                opens_well and len(naming & sentence.terms) * 2 > len(naming)
+            )
             label = sentence.speaker or ("" if named else subject)
             text = f"{label}: {sentence.text}" if label else sentence.text
-            lead = 1.0 if sentence.speaker or passage.keywords else 1 + 1.2 / (1 + place) ** 2
+            lead = (
+                1.0 if sentence.speaker or passage.spoken or passage.keywords else 1 + 1.5 / (1 + place) ** 2
+            )
             # Sorted, because a sum of floats depends on its order, and a set's order on the process.
             yield _Line(child, text, tuple(sorted(sentence.terms)), lead * _merit(sentence, named))
 
 
 def _merit(sentence: Sentence, named: bool) -> float:
     """Per unit of term weight. Fragments, questions and table rows read badly on their own."""
-    merit = 1 / math.pow(
-        len(sentence.words) + sum(len(w.terms) > 1 and len(w.terms) for w in sentence.words) / 2 + 8, 0.75
-    )
-    if len(sentence.terms) < 4:
-        merit *= 0.5
+    length = max(len(sentence.words), len(sentence.terms))  # a word of Chinese may be a whole clause
+    merit: float = (length + 8) ** -0.75
+    merit *= min(1.0, len(sentence.terms) / 5) ** 2
     if sentence.text.rstrip("\"'”’)」』 ")[-1:] not in ".!。！।…":
-        merit *= 0.6
-    if sentence.text[0].islower():
+        merit *= 0.25 if sentence.text.endswith((":", "：")) else 0.6
+    if sentence.text[0].islower() or sentence.text.count("(") != sentence.text.count(")"):
         merit *= 0.7
     return merit if named else merit * 0.9
 

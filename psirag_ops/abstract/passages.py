@@ -16,12 +16,13 @@ _MAX_HEADING = 300
 _SENTENCE_END = regex.compile(r"[.!?。！？]\s*$")
 _SPEAKER = r"(\p{Lu}[\w.'’-]{0,24}(?: [\p{Lu}\d(][\w.'’()-]{0,24}){0,5}): "
 _TURN = regex.compile(rf"(?m)^{_SPEAKER}")
-# What transcripts hold besides words: noted sounds, hesitation and stammer.
-_NOISE = regex.compile(
-    r"\{[a-z]+\}|\[(?:inaudible|crosstalk|laughter)\]|\b(?:[Uu]h|[Uu]m|[Ee]rm)\b(?!-)(?: ?,)?"
-)
+_SPEECH = regex.compile(r"\b(?:[Uu]h|[Uu]m|[Ee]rm|[Mm]m-hmm|[Yy]eah) ?[,.]")
+# What a transcript holds besides words: noted sounds, hesitation and stammer.
+_NOISE = regex.compile(r"(?<!\S)(?:[{\[][a-z]+[}\]]|(?:[Uu]h|[Uu]m|[Ee]rm)(?![\w-])(?: ?,)?)")
 _STAMMER = regex.compile(r"(?i)\b([\w']{1,12}(?: [\w']{1,12})?)(?: \1\b(?!'))+")
-_LOOSE = regex.compile(r" (?=[,.?!](?: |$))|^[ ,.]+")
+_LOOSE = regex.compile(r" (?=[,.?!](?: |$)|'(?:s|m|d|re|ve|ll)\b)|^[ ,.]+")
+# Dates of birth, pronunciations and other spellings, between a name and what is said of it.
+_ASIDE = regex.compile(r"^((?:\p{Lu}[\w.'’-]*+,? ?(?:(?:of|the|de|da|van|von) )*){1,8}?) ?\([^()]{16,}\)")
 _MARKUP = regex.compile(r"^(?:[-*+•>]|#{1,6}) |\*\*|!?\[([^\[\]]*)\]\([^()\s]*\)")
 
 
@@ -35,6 +36,7 @@ class Sentence(NamedTuple):
 @dataclass(frozen=True)
 class Passage:
     language: str
+    spoken: bool
     headings: tuple[str, ...]
     """A chunk's title and headings."""
     keywords: tuple[str, ...]
@@ -44,26 +46,30 @@ class Passage:
 
 def read_passage(child: Child) -> Passage:
     head, _, body = child.text.partition("\n")
-    if not child.is_abstract and not (body.strip() and _is_heading(head)):
+    if not child.is_abstract and not _is_heading(head, body):
         head, body = "", child.text
     language = language_of(body)
+    spoken = language == "en" and not child.is_abstract and bool(_SPEECH.search(body))
     blocks = body.splitlines() if child.is_abstract else [body]
     sentences = []
     for speaker, turn in chain.from_iterable(map(_turns, blocks)):
-        for text in [turn] if child.is_abstract and len(blocks) > 1 else _sentences(turn, speaker, language):
-            found = words(text, language)
-            terms = frozenset(chain.from_iterable([word.terms for word in found]))
-            sentences.append(Sentence(text, speaker, found, terms))
+        for text in [turn] if len(blocks) > 1 else _sentences(turn, spoken):
+            if found := words(text, language):
+                terms = frozenset(chain.from_iterable([word.terms for word in found]))
+                sentences.append(Sentence(text, speaker, found, terms))
     parts = tuple(filter(None, map(str.strip, head.split("; " if child.is_abstract else " > "))))
     headings, keywords = ((), parts) if child.is_abstract else (parts, ())
-    return Passage(language, headings, keywords, tuple(sentences))
+    return Passage(language, spoken, headings, keywords, tuple(sentences))
 
 
-def _is_heading(line: str) -> bool:
+def _is_heading(line: str, rest: str) -> bool:
     """A chunk without a title or headings starts with its own first line."""
-    if len(line) > _MAX_HEADING or line.startswith("#"):
+    if len(line) > _MAX_HEADING or line.startswith("#") or not rest.strip():
         return False
-    return len(line) < 50 or " > " in line or not (_SENTENCE_END.search(line) or _TURN.match(line))
+    is_sentence = _SENTENCE_END.search(line)
+    if (is_sentence or _TURN.match(line)) and _TURN.match(rest) and " > " not in line:
+        return False
+    return len(line) < 50 or " > " in line or not is_sentence
 
 
 def _turns(text: str) -> Iterator[tuple[str, str]]:
@@ -78,12 +84,12 @@ def _turns(text: str) -> Iterator[tuple[str, str]]:
             yield "", after
 
 
-def _sentences(turn: str, speaker: str, language: str) -> Iterator[str]:
+def _sentences(turn: str, spoken: bool) -> Iterator[str]:
     for start, end in sentence_spans(turn):
         text = " ".join(turn[start:end].split())
-        if speaker and language == "en":
+        if spoken:
             text = _LOOSE.sub("", _STAMMER.sub(r"\1", " ".join(_NOISE.sub("", text).split())))
         if text and (text[0] in "-*+•>#" or "**" in text or "](" in text):
             text = _MARKUP.sub(lambda match: match[1] or "", text)
         if text:
-            yield text
+            yield _ASIDE.sub(lambda match: match[1].rstrip(), text) if not start and "(" in text else text

@@ -31,6 +31,7 @@ _ENGLISH = """a able about above according across actually after again against a
     whatever when where whereas whether which while who whole whom whose why will with within without would
     yeah year years yep yes yet you your yours yourself ain't aren't can't couldn't didn't doesn't don't
     hadn't hasn't haven't isn't shouldn't wasn't weren't won't wouldn't
+    refer refers written held starring
     january february march april june july august september october november december"""
 _KANA = regex.compile(r"\p{Hiragana}")
 _SAMPLE = 600  # characters

@@ -1,8 +1,9 @@
 """A sentence as words, each with a one-letter kind, so that phrases are patterns over a string of kinds.
 
-N  a capitalised word     w  any other word that carries meaning     i  an identifier, like X-200
-S  a capitalised stop word     s  a stop word     o  a word that joins the parts of a name     d  a number
-h  a run of Chinese or Japanese, which may hold several words     ,  punctuation
+N  a capitalised word         S  a capitalised stop word      i  an identifier, like X-200
+w  a word with a meaning      s  a stop word                  o  a word that joins the parts of a name
+v  an English participle      d  a number                     h  Chinese or Japanese: one word or several
+,  punctuation
 """
 
 from collections.abc import Iterator
@@ -81,6 +82,8 @@ class _Vocabulary(dict[str, tuple[Word, ...]]):
         if lower in stop_words(self._language) or len(text) < 2 or (len(text) < 3 and text.islower()):
             return Word(text, "S" if text[0].isupper() and text != "I" else "s", ())
         kind = "i" if "_" in text or any(map(str.isdigit, text)) else "w" if text == lower else "N"
+        if kind == "w" and self._language == "en" and text.endswith("ed") and not text.endswith("eed"):
+            kind = "v"
         return Word(text, kind, (" ".join(terms(text)),))
 
 

@@ -252,3 +252,9 @@ def scripted():
     """`scripted(script, **options)` starts a `ScriptedServer`, which stops with the test."""
     with ExitStack() as stack:
         yield lambda script=None, **options: stack.enter_context(ScriptedServer(script, **options))
+
+
+@pytest.fixture
+def short_waits(monkeypatch):
+    """Retries back off by milliseconds."""
+    monkeypatch.setattr("psirag_ops.llm.server._FIRST_WAIT", 0.002)

@@ -36,7 +36,7 @@ class Context:
 def context(
     view: View, question: str, max_tokens: int, settings: SearchSettings, *, widen: Widen | None = None
 ) -> Context:
-    """In mode `auto` the question's wording decides between chunks and abstracts; other modes give their hits."""
+    """In mode `auto` the wording decides between chunks and abstracts; other modes give their hits."""
     if isinstance(max_tokens, bool) or not isinstance(max_tokens, int) or not 1 <= max_tokens <= MAX_TOKENS:
         raise InputError(f"max_tokens must be a whole number from 1 to {MAX_TOKENS:,}")
     if widen not in (None, *get_args(Widen)):

@@ -100,7 +100,13 @@ class Packing:
         return self._measure(replace(piece, text=text), sentences) if sentences else None
 
     def _clipped(self, entry: _Entry, room: int) -> _Entry | None:
+        """An abstract loses whole sentences, if it has one that fits."""
         piece = entry.piece
+        for count in reversed(range(1, len(entry.sentences))):
+            if (short := self._abstract(piece, entry.sentences[:count])) and short.tokens <= room:
+                return short
+        if piece.layer and self._entries:
+            return None
         left = count_tokens(self._tokenizer, piece.text) - (entry.tokens - room)
         text = clip(self._tokenizer, piece.text, left)
         if not text or (left < _LEAST_CLIP and self._entries):

@@ -16,7 +16,7 @@ _NAMED_SOURCES = 3  # in the text, where each costs tokens
 @dataclass(frozen=True)
 class Piece(Hit):
     sources: tuple[str, ...] = ()
-    """Document ids: where a chunk stands, or those beneath an abstract, from across its children. Up to 10."""
+    """Up to 10 document ids: where a chunk stands, or from across the children of an abstract."""
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"sources": list(self.sources)}
