@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from psirag_ops.arrays import Floats
 from psirag_ops.engine.protocol import Rows, Task
-from psirag_ops.errors import PsiragError, UnavailableError
+from psirag_ops.errors import UnavailableError, needs_extra
 
-try:
+with needs_extra("spark"):
     from py4j.protocol import Py4JError, Py4JJavaError
     from pyspark import SparkFiles
     from pyspark.errors import PySparkException, PythonException
@@ -23,8 +23,6 @@ try:
 
     from psirag_ops.engine.spark_session import start_session
     from psirag_ops.engine.spark_worker import OUTCOME, Job, SharedRows, unpack
-except ImportError as missing:
-    raise PsiragError(f"the Spark engine needs {missing.name}; install psirag-ops[spark]") from missing
 
 _JOB_TASKS = 64  # one job's results meet in the driver's JVM, under spark.driver.maxResultSize
 _AHEAD = 4  # tasks submitted for each slot, so that one slow task leaves no slot idle
@@ -100,7 +98,7 @@ class SparkEngine:
                 running.popleft()
         except (Py4JError, PySparkException, ConnectionError) as error:
             raise UnavailableError(
-                f"a Spark job failed: {_cause(error)}; see the executors' logs, and run again"
+                f"a Spark job failed: {_cause(error)}. Check the executors' memory and packages, and run again"
             ) from error
         finally:
             threads.shutdown(wait=False, cancel_futures=True)

@@ -19,7 +19,7 @@ _DEFAULTS = {
     "spark.sql.artifact.isolation.enabled": "false",
 }
 _ON_ONE_MACHINE = {
-    "spark.log.level": "ERROR",
+    "spark.log.level": "OFF",  # failures arrive as exceptions; the log would repeat them as Java traces
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",  # it would listen on every address

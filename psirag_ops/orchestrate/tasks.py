@@ -106,4 +106,5 @@ def _refusals_are_final() -> Iterator[None]:
     try:
         yield
     except (RefusedError, InputError) as error:
-        raise AirflowFailException(str(error)) from None
+        hint = ". In Airflow, trigger a run with the parameter `confirm`" if "--yes" in str(error) else ""
+        raise AirflowFailException(f"{error}{hint}") from None

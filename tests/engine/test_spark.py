@@ -1,6 +1,7 @@
-"""The Spark engine on two executor processes."""
+"""The Spark engine on two executor processes: by itself, then running whole refreshes."""
 
 import os
+import shutil
 import threading
 import time
 from contextlib import closing
@@ -10,8 +11,13 @@ import pyarrow as pa
 import pytest
 
 from psirag_ops.errors import RefusedError, UnavailableError
+from psirag_ops.folder import Folder
+from psirag_ops.work.layout import claim
+from tests.support.corpus import sample_documents
 
 pytestmark = pytest.mark.slow
+
+DOCUMENTS = sample_documents(1500)  # more than one task of pairs, and a matrix shared as a file
 
 
 def test_results_come_in_order_from_both_executors(cluster):
@@ -103,3 +109,100 @@ def test_an_engine_leaves_running_a_session_that_it_did_not_start(cluster):
     with SparkEngine() as engine:
         assert engine.session is cluster.session
     assert len(list(cluster.map(lambda _: pa.table({}), [0]))) == 1
+
+
+@pytest.fixture(scope="module")
+def indexed(cluster, build):
+    """A corpus that Spark indexed, and everything that its executors sent back meanwhile."""
+    from psirag_ops.engine import spark
+
+    returned, unpack = [], spark.unpack
+
+    def record(outcomes):
+        returned.extend(outcomes["result"].to_pylist())
+        return unpack(outcomes)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spark, "unpack", record)
+        return build(DOCUMENTS, engine="spark"), b"".join(returned)
+
+
+def shape(corpus):
+    return {(node.id, node.layer, node.text, tuple(node.children)) for node in corpus.nodes()}
+
+
+def with_caches_of(corpus, other):
+    claim(Folder.at(corpus.folder))
+    for name in ("cache", "encoders"):
+        shutil.copytree(other.folder / name, corpus.folder / name)
+    return corpus
+
+
+def test_a_model_loads_once_in_each_worker(cluster, indexed):
+    def stage(_):
+        from psirag_ops.embed.model import load_model
+
+        time.sleep(0.3)
+        return pa.table({"worker": [os.getpid()], "loads": [load_model.cache_info().misses]})
+
+    workers = pa.concat_tables(cluster.map(stage, range(4)))
+    assert len(set(workers["worker"].to_pylist())) == 2
+    assert set(workers["loads"].to_pylist()) == {1}
+
+
+def test_no_text_comes_back_to_the_driver(indexed):
+    corpus, returned = indexed
+    assert corpus.report.documents == len(DOCUMENTS)
+    assert returned
+    assert b"followed" not in returned  # every document has the word
+
+
+@pytest.mark.parametrize("tree", [{}, {"exact_up_to": 0}], ids=["exact", "approximate"])
+def test_both_engines_build_the_same_tree_from_the_same_vectors(indexed, build, tree):
+    shapes = []
+    for engine in ("spark", "local"):
+        corpus = with_caches_of(build(engine=engine, tree=tree), indexed[0])
+        corpus.refresh(DOCUMENTS)
+        shapes.append(shape(corpus))
+    assert shapes[0] == shapes[1]
+
+
+def test_a_refresh_pays_for_what_changed_and_equals_a_fresh_build(indexed, build):
+    corpus = build(engine="spark")
+    shutil.copytree(indexed[0].folder, corpus.folder)
+    edited = [{"id": "d0", "text": "The pump was replaced."}, *DOCUMENTS[2:], {"id": "new", "text": "Rain."}]
+    report = corpus.refresh(edited)
+    assert (report.added, report.changed, report.deleted) == (1, 1, 1)
+    assert 0 < report.abstracted < report.abstracts / 5
+    assert 2 < report.embedded <= 2 + report.abstracted
+    fresh = with_caches_of(build(), corpus)
+    fresh.refresh(edited)
+    assert shape(corpus) == shape(fresh)
+
+
+@pytest.mark.services
+def test_the_source_and_the_work_folder_can_be_on_s3(cluster, build, bucket):
+    from psirag_ops.pipeline.upkeep import collect_garbage
+
+    source = Folder.at(f"{bucket}/our documents")
+    for document in DOCUMENTS[:12]:
+        source.write(f"é/{document['id']}.txt", document["text"])
+    corpus = build(source=str(source), index=f"{bucket}/work", engine="spark")
+    assert corpus.refresh().documents == 12
+    with corpus.open() as index:
+        assert index.search("code7x")[0].document_id == "é/d7.txt"
+
+    def is_stored(word):
+        texts = next(name for name in (work / "cache").names() if name.startswith("texts-"))
+        segments = work / "cache" / texts
+        return any(word in str(segments.read_table(name).to_pylist()) for name in segments.names())
+
+    work = Folder.at(f"{bucket}/work")
+    source.remove("é/d7.txt")
+    assert corpus.refresh().deleted == 1
+    assert is_stored("code7x")
+    assert collect_garbage(corpus.settings()).removed_versions == [1]
+    assert not is_stored("code7x")
+    with corpus.open() as index:
+        assert index.search("code7x", mode="bm25") == []
+        assert index.search("code8x")[0].document_id == "é/d8.txt"

@@ -63,6 +63,7 @@ def test_a_corpus_from_night_to_night(airflow, build):
     refused = airflow.run("nightly")
     assert (refused["state"], refused["tasks"]["scan"], refused["events"]) == ("failed", ["failed"], [])
     assert (refused["retried"], refused["notified"]) == ([], ["scan"])
+    assert "trigger a run with the parameter `confirm`" in airflow.log
     assert_lease_is_free(corpus)
 
     [event] = airflow.run("nightly", confirm=True)["events"]
