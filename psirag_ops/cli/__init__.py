@@ -2,11 +2,10 @@
 
 import os
 import sys
-from importlib import import_module
 
 import typer
 
-from psirag_ops.cli import query, refresh
+from psirag_ops.cli import ask, context, evaluate, query, refresh, serve, tree
 from psirag_ops.cli.output import err, plain
 from psirag_ops.errors import PsiragError
 
@@ -19,22 +18,11 @@ app = typer.Typer(
 )
 app.command("index", help="Build the index, or bring it up to date with its source.")(refresh.index)
 app.command("plan", help="Show what `index` would change and spend, without doing it.")(refresh.index)
-for _command in (query.search, query.status, query.export, refresh.rollback, refresh.gc):
+for _command in (query.search, context.context, ask.ask, tree.tree, serve.serve, serve.mcp):
     app.command()(_command)
-for _module, _name in [
-    ("context", "context"),
-    ("ask", "ask"),
-    ("evaluate", "evaluate"),
-    ("tree", "tree"),
-    ("serve", "serve"),
-    ("serve", "mcp"),
-]:
-    try:
-        app.command(_name.replace("evaluate", "eval"))(
-            getattr(import_module(f"psirag_ops.cli.{_module}"), _name)
-        )
-    except (ModuleNotFoundError, AttributeError):
-        pass
+app.command("eval")(evaluate.evaluate)
+for _command in (query.status, query.export, refresh.rollback, refresh.gc):
+    app.command()(_command)
 
 
 def main() -> None:

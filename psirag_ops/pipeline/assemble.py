@@ -25,13 +25,8 @@ def assemble(run: Run) -> Nodes:
     abstracts = lookup(run.folder.read_table("abstracts.parquet"), "id", tree["id"])
     count = len(leaves) + len(tree)
 
-    def column(
-        name: str, for_leaves: pa.ChunkedArray | object, for_abstracts: pa.ChunkedArray
-    ) -> pa.ChunkedArray:
-        kind = NODES.field(name).type
-        if not isinstance(for_leaves, pa.ChunkedArray):
-            for_leaves = pa.chunked_array([pa.repeat(pa.scalar(for_leaves, kind), len(leaves))])
-        return pa.chunked_array([*for_leaves.cast(kind).chunks, *for_abstracts.cast(kind).chunks], kind)
+    def column(name: str, for_leaves: object, for_abstracts: object) -> pa.ChunkedArray:
+        return _stacked(name, (for_leaves, len(leaves)), (for_abstracts, len(tree)))
 
     places = run.folder.read_table("places.parquet")
     places = places.sort_by([("id", "ascending"), ("document", "ascending"), ("start", "ascending")])
@@ -53,7 +48,7 @@ def assemble(run: Run) -> Nodes:
     analyze(run.words, list(map(abstract_text, new["text"].to_pylist(), new["keywords"].to_pylist())))
     text_keys = column("id", leaves["text_key"], abstracts["text_key"])
     words = lookup(run.words.get(text_keys), "key", text_keys)
-    links = _links(words["links"][: len(leaves)], documents, holders, place_rows)
+    links = _links(words["links"][: len(leaves)], documents, places, place_rows)
     tags, bounds = access.facets(table, documents, holders)
     vectors = run.vectors.load(text_keys)
     sizes, centroids = _roll_up(table, vectors[: len(leaves)])
@@ -63,10 +58,21 @@ def assemble(run: Run) -> Nodes:
         "tags": tags,
         "bounds": bounds,
         "terms": words["terms"],
-        "links": column("links", links, pa.chunked_array([pa.repeat(pa.scalar([], links.type), len(tree))])),
+        "links": column("links", links, []),
     }
     columns = [derived[name] if name in derived else table[name] for name in NODES.names]
     return Nodes(pa.table(columns, schema=NODES), vectors, centroids)
+
+
+def _stacked(name: str, *parts: tuple[object, int]) -> pa.ChunkedArray:
+    """A column of NODES from parts of given lengths, each an Arrow column or one value to repeat."""
+    kind, chunks = NODES.field(name).type, []
+    for part, length in parts:
+        if isinstance(part, pa.ChunkedArray):
+            chunks += part.cast(kind).chunks
+        elif length:
+            chunks.append(pa.repeat(pa.scalar(part, kind), length))
+    return pa.chunked_array(chunks, kind)
 
 
 def _occurrences(places: pa.Table, holders: pa.Table) -> pa.Array:
@@ -75,14 +81,19 @@ def _occurrences(places: pa.Table, holders: pa.Table) -> pa.Array:
     return pa.StructArray.from_arrays([field.combine_chunks() for field in fields], type=OCCURRENCE)
 
 
-def _links(own: pa.ChunkedArray, documents: pa.Table, holders: Ints, place_rows: Ints) -> pa.ChunkedArray:
+def _links(own: pa.ChunkedArray, documents: pa.Table, places: pa.Table, place_rows: Ints) -> pa.ChunkedArray:
     """Each leaf's own link keys, and those of the documents that hold it."""
+    holders, starts = places["document"].to_numpy(), places["start"].to_numpy()
+    beginnings = np.full(len(documents), np.iinfo(starts.dtype).max, starts.dtype)
+    np.minimum.at(beginnings, holders, starts)
+    first = starts == beginnings[holders]
     parts = []
     for start in range(0, len(own), _BATCH):
         keys = [set(each) for each in own.slice(start, _BATCH).to_pylist()]
         span = slice(*place_rows.searchsorted([start, start + _BATCH]))
         held_by = documents.take(holders[span])
-        named = map(document_keys, *(held_by[name].to_pylist() for name in ("id", "title", "source")))
+        names = (held_by[name].to_pylist() for name in ("id", "title", "source"))
+        named = map(document_keys, *names, first[span].tolist())
         for row, more in zip((place_rows[span] - start).tolist(), named, strict=True):
             keys[row].update(more)
         parts.append(pa.array([sorted(each) for each in keys], own.type))

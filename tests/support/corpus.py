@@ -60,7 +60,6 @@ class Corpus:
 
     def refresh(self, documents=None, *, confirmed=False, **changes):
         from psirag_ops.pipeline.refresh import refresh
-
         from psirag_ops.progress import Progress
 
         if documents is not None:
@@ -100,3 +99,9 @@ def example_index(build):
     corpus = build(source=str(EXAMPLE_CORPUS), embed={})
     corpus.refresh()
     return corpus.folder
+
+
+@pytest.fixture
+def arrow_checks(monkeypatch):
+    """Checks run as in a plain install, without Great Expectations: for tests that refresh many times."""
+    monkeypatch.setattr("psirag_ops.checks.great.installed", lambda: False)

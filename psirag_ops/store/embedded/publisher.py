@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from psirag_ops.errors import ConflictError
+from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.folder import Folder
 from psirag_ops.store.embedded.files import VersionFiles, count_nodes, open_version, write_version
 from psirag_ops.store.embedded.pointer import Pointer
@@ -57,6 +57,8 @@ class EmbeddedPublisher:
         if (status.live if status else None) != expected:
             raise ConflictError("another run has published since this one began; run it again")
         kept = {manifest.version: manifest for manifest in (status.versions if status else ())}
+        if not self._folder(version).exists(_MANIFEST):
+            raise PsiragError(f"version {version} is not in {self._pointer.index}; run `psirag index` again")
         kept[version] = self._manifest(version)
         self._swap(turn, Status(live=version, refreshed=refreshed, versions=tuple(kept.values())))
 
