@@ -57,7 +57,7 @@ class Folder:
         """What is directly inside, sorted; nothing if the folder does not exist."""
         try:
             paths = [path.rstrip("/") for path in self.fs.ls(self.path, detail=False)]
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
         return sorted(path.rpartition("/")[2] for path in paths if path != self.path)
 

@@ -34,7 +34,7 @@ def test_an_install_runs_the_main_job(tmp_path, tiny_encoder, origin):
         package = f"git+{ROOT.as_uri()}"
     venv.create(home := tmp_path / "env", symlinks=True)
     install = ["install", "--no-deps", "--no-build-isolation", "--ignore-installed", package]
-    # The dependencies are borrowed from this environment, to spare gigabytes; the extras are made unimportable.
+    # Dependencies are borrowed from this environment, to spare gigabytes. The extras are hidden.
     site = Path(sysconfig.get_path("purelib", vars={"base": str(home)}))
     blocking = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS}))"
     (site / "borrowed.pth").write_text(f"{sysconfig.get_path('purelib')}\n{blocking}\n")
