@@ -8,9 +8,9 @@ import csv
 import gzip
 import io
 import json
-import os
 import shutil
 import tempfile
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +23,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pypdf
 import xlsxwriter
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, XMLParsedAsHTMLWarning
 
 from benchmarks.common import parser, print_table, records, source, timed, write_records
 from psirag_ops.engine.local import LocalEngine
@@ -74,7 +74,7 @@ def write_made_files(rows: list[dict[str, Any]], root: Path) -> None:
     pq.write_table(pa.Table.from_pylist(rows), root / "Parquet" / "a.parquet")
     with (root / "CSV" / "a.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(cells)
-    with xlsxwriter.Workbook(root / "XLSX" / "a.xlsx", {"strings_to_formulas": False}) as workbook:
+    with xlsxwriter.Workbook(root / "XLSX" / "a.xlsx", {"strings_to_urls": False}) as workbook:
         sheet = workbook.add_worksheet()
         for number, row in enumerate(cells):
             sheet.write_row(number, 0, row)
@@ -114,6 +114,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--documents", type=Path, required=True)
     args = arguments.parse_args()
+    warnings.simplefilter("ignore", XMLParsedAsHTMLWarning)
     corpus = source(args.data, "wiki-100k")
     rows = records(corpus)
     with tempfile.TemporaryDirectory() as scratch:
@@ -135,7 +136,6 @@ def main() -> None:
         for number, row in enumerate(rows):
             (folder := Path(scratch, "small", str(number // 1000))).mkdir(parents=True, exist_ok=True)
             (folder / f"{number}.txt").write_text(row["text"], encoding="utf-8")
-        os.sync()
         sources = {"100,000 records in 10 files": corpus, "100,000 small files": Path(scratch, "small")}
         times = {
             name: [scanned(at, Path(scratch, name))[0] for _ in range(2)] for name, at in sources.items()

@@ -121,6 +121,12 @@ def test_pdf_keeps_pages_and_headings_and_reports_scanned_pages(files):
     assert list(found.skipped) == ["a.pdf, page 2"]
 
 
+def test_a_pdf_heading_may_wrap(files):
+    heading = "1.7 " + "A very long heading " * 7 + "ends"
+    text = files.read("a.pdf", make_pdf((heading, "Body."))).documents["a.pdf"].text
+    assert text == f"# {heading}\n\nBody."
+
+
 def test_docx(files):
     word = docx.Document()
     word.add_heading("Handbook", 0)

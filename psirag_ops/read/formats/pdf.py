@@ -20,6 +20,7 @@ _NUMBERING = re.compile(
 )
 _NO_TITLE = re.compile(r"untitled|unknown|^microsoft \w+ - |^powerpoint pres|\.\w{3,4}$", re.IGNORECASE)
 _WRAPPED_IDEOGRAPHS = re.compile(r"\n(?<=.{25}[ぁ-ヿ一-鿿]\n)(?=[ぁ-ヿ一-鿿])")
+_MAX_HEADING_LINES = 3
 _COVER_CHARACTERS = 1500
 _MAX_PAGES_SHOWN = 10
 
@@ -59,22 +60,34 @@ def _open(data: bytes) -> pdfium.PdfDocument:
     return pdf
 
 
-def _bookmarks(pdf: pdfium.PdfDocument) -> dict[int | None, dict[str, int]]:
-    """For each page, the level of each heading on it."""
-    levels: dict[int | None, dict[str, int]] = defaultdict(dict)
+def _bookmarks(pdf: pdfium.PdfDocument) -> dict[int | None, list[tuple[int, str]]]:
+    """For each page, the level and the name of each heading on it."""
+    by_page: dict[int | None, list[tuple[int, str]]] = defaultdict(list)
     for bookmark in pdf.get_toc():
-        if (destination := bookmark.get_dest()) and (name := _gist(bookmark.get_title())):
-            levels[destination.get_index()][name] = bookmark.level + 1
-    return levels
+        if destination := bookmark.get_dest():
+            by_page[destination.get_index()].append((bookmark.level + 1, bookmark.get_title()))
+    return by_page
 
 
-def _with_headings(text: str, levels: dict[str, int]) -> str:
+def _with_headings(text: str, bookmarks: list[tuple[int, str]]) -> str:
+    """A bookmark that no line spells out goes above the page, or its text would be cited under another."""
     lines = markdown.literal("\n".join(text.splitlines())).split("\n")
-    # From the bottom, because a running head repeats the heading above it.
-    for number in reversed(range(len(lines))) if levels else ():
-        if level := levels.pop(_gist(lines[number]), 0):
-            lines[number] = markdown.heading(level, lines[number])
-    return _WRAPPED_IDEOGRAPHS.sub("", "\n".join(lines))
+    # Of equal lines the last counts, because a running head repeats the heading below it.
+    spans = {
+        _gist(" ".join(lines[first : first + count])): (first, count)
+        for count in range(_MAX_HEADING_LINES if bookmarks else 0, 0, -1)
+        for first in range(len(lines) - count + 1)
+    }
+    above, found = [], set[int]()
+    for level, name in bookmarks if text.strip() else ():
+        first, count = spans.get(_gist(name), (0, 0))
+        if count and found.isdisjoint(span := range(first, first + count)):
+            found.update(span)
+            written = " ".join(lines[first : span.stop])
+            lines[first : span.stop] = [markdown.heading(level, written), *[""] * (count - 1)]
+        elif not found:
+            above.append(markdown.heading(level, name))
+    return _WRAPPED_IDEOGRAPHS.sub("", "\n".join(above + lines))
 
 
 def _title(declared: str, pages: list[str]) -> str:
@@ -87,4 +100,4 @@ def _title(declared: str, pages: list[str]) -> str:
 
 def _gist(line: str) -> str:
     """A bookmark and its heading may differ in numbering, spaces and case."""
-    return re.sub(r"\W+", "", _NUMBERING.sub("", line)).casefold()
+    return "".join(filter(str.isalnum, _NUMBERING.sub("", line) or line)).casefold()
