@@ -1,4 +1,4 @@
-"""What refreshes cost in model calls and server writes, how well `plan` foresees it, and whether recall drifts.
+"""What refreshes cost in model calls and server writes, how well `plan` foresees it, and recall's drift.
 
 The scripted server only counts calls and tokens. Run it under `scripts/services run`.
 """

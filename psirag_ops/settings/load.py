@@ -24,32 +24,42 @@ class ChunkSettings(Section):
 
 
 class EmbedSettings(Section):
-    model: str = "ibm-granite/granite-embedding-small-english-r2"
+    model: str = Field("ibm-granite/granite-embedding-small-english-r2", min_length=1)
+    """A sentence-transformers model, by name or folder. The default reads English only."""
     query_prompt: str | None = None
+    """Put before each query. By default, the one that the model declares."""
     document_prompt: str | None = None
-    """Both default to the prompts that the model declares."""
+    """Put before each chunk and abstract. By default, the one that the model declares."""
 
 
 class RefreshSettings(Section):
     max_tokens: int | None = Field(None, ge=0)
     """The most language-model tokens, prompts and replies together, that one run may spend."""
     keep_versions: int = Field(3, ge=2)
+    """How many of the newest versions a publish keeps. The one that a rollback would restore always stays."""
     canaries: Path | None = None
-    """A BEIR folder. A version is blocked if its Recall@5 on these questions drops by more than..."""
+    """A BEIR folder of questions that each new version must still find."""
     canary_drop: float = Field(0.02, ge=0, le=1)
+    """The most that Recall@5 on the canaries may fall below the live version's."""
 
 
 class Settings(Section):
     source: str | None = None
+    """A file, a folder or an fsspec URL that holds the whole corpus."""
     index: str | None = None
     """The work folder, a path or an fsspec URL. It also holds the embedded store."""
     name: str = Field("default", pattern=r"^[a-z0-9][a-z0-9_-]{0,47}$")
+    """The corpus's name in Postgres and OpenSearch: lower-case letters, digits, `_` and `-`."""
     postgres: SecretStr | None = None
+    """The URL of Postgres with pgvector. If it holds a password, give it as `PSIRAG_POSTGRES`."""
     opensearch: SecretStr | None = None
+    """The URL of OpenSearch. If it holds a password, give it as `PSIRAG_OPENSEARCH`."""
     builder: Literal["psi", "raptor"] = "psi"
+    """How the tree is shaped: `psi` or `raptor`."""
     engine: Literal["local", "spark"] = "local"
+    """Where reading, chunking, embedding and pairs run: `local` or `spark`."""
     partition_by: str | None = None
-    """A metadata field, `document_id` or `readers`: one tree for each of its values."""
+    """A metadata field, `document_id`, `source`, `title` or `readers`: one tree for each of its values."""
 
     read: ReadSettings = Field(default_factory=ReadSettings)
     chunk: ChunkSettings = Field(default_factory=ChunkSettings)

@@ -1,0 +1,40 @@
+"""Writes the tables of docs/settings.md from the settings classes: `python -m scripts.settings_page`."""
+
+import ast
+import inspect
+import json
+from itertools import pairwise
+from pathlib import Path
+
+from psirag_ops.settings.base import Section
+from psirag_ops.settings.load import Settings
+
+PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
+FIRST = "## Top level"
+
+
+def table(section):
+    body = ast.parse(inspect.getsource(section)).body[0].body
+    meanings = {
+        field.target.id: " ".join(text.value.value.split())
+        for field, text in pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+    lines = ["| key | default | meaning |", "|---|---|---|"]
+    for name, field in section.model_fields.items():
+        if not isinstance(default := field.get_default(call_default_factory=True), Section):
+            shown = "" if default in (None, (), {}, "") else f"`{json.dumps(default)}`"
+            lines.append(f"| `{name}` | {shown} | {meanings[name]} |")
+    return "\n".join(lines)
+
+
+def page():
+    parts = [PAGE.read_text(encoding="utf-8").partition(FIRST)[0] + FIRST, table(Settings)]
+    for name, value in Settings():
+        if isinstance(value, Section):
+            parts += [f"## `[{name}]`", table(type(value))]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
