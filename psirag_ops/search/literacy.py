@@ -1,4 +1,4 @@
-"""How well the encoder can read a query, judged by its tokenizer, so that BM25 can take over where it can't."""
+"""How well the encoder can read a query, judged by its tokenizer. BM25 takes over where it cannot."""
 
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -36,7 +36,7 @@ def _known(tokenizer: "Tokenizer", word: str) -> float:
 
 @lru_cache(maxsize=4)
 def _is_multilingual(tokenizer: "Tokenizer") -> bool:
-    """English vocabularies have letters beyond ASCII in 3-5% of their tokens, multilingual ones in over 15%."""
+    """Letters beyond ASCII are in 3-5% of BERT's and ModernBERT's tokens, and over half of XLM-R's."""
     size = tokenizer.get_vocab_size()
     sample = [tokenizer.decode([token]) for token in range(0, size, size // 1000 + 1)]
     return sum(bool(_FOREIGN_LETTER.search(token)) for token in sample) > 0.1 * len(sample)

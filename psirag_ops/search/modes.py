@@ -11,6 +11,8 @@ from psirag_ops.search.results import KEYWORDS, VECTORS, Result, best, deepening
 from psirag_ops.settings.search import Mode, SearchSettings
 from psirag_ops.store.protocol import Ranking, View
 
+_LONGEST_QUESTION = 256  # distinct terms; more is a text to match, with no hops to follow
+
 
 def _dense(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
     return deepening(lambda depth: view.nearest(query.vector, depth), VECTORS)
@@ -39,7 +41,9 @@ def _hybrid(view: View, query: Query, settings: SearchSettings) -> Iterator[Resu
 def _auto(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
     from psirag_ops.search.auto.walk import Walk  # its patterns take a while to compile
 
-    if len((dense := _candidates(view, query, settings)).refs):
+    if len(query.terms) > _LONGEST_QUESTION:
+        yield from _hybrid(view, query, settings)
+    elif len((dense := _candidates(view, query, settings)).refs):
         yield from Walk(view, query, dense, settings).results()
         yield from _dense(view, query, settings)
 

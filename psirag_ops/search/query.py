@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 MAX_K = 1000
 MAX_QUERY_CHARACTERS = 100_000
-MAX_TERMS = 512
-"""OpenSearch refuses more than 1,024 clauses, and a question is asked long before this."""
+MAX_TERMS = 10_000
+"""Distinct ones. Only a query of many thousand words, or Chinese characters, has more."""
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 

@@ -17,7 +17,7 @@ from psirag_ops.store.protocol import View
 def search(view: View, query: str, k: int, settings: SearchSettings) -> Hits:
     """The best `k` hits. Raises `InputError` for an empty or oversized query, or a bad `k` or mode."""
     _check(k, settings)
-    return _search(view, Query(query, view.manifest.encoder), k, settings)
+    return hits_for(view, Query(query, view.manifest.encoder), k, settings)
 
 
 def search_many(view: View, queries: Iterable[str], k: int, settings: SearchSettings) -> list[Hits]:
@@ -28,7 +28,7 @@ def search_many(view: View, queries: Iterable[str], k: int, settings: SearchSett
     checked = [Query(query, view.manifest.encoder) for query in queries]
     if settings.mode != "bm25":
         Query.encode_together(checked)
-    return [_search(view, query, k, settings) for query in checked]
+    return [hits_for(view, query, k, settings) for query in checked]
 
 
 def _check(k: int, settings: SearchSettings) -> None:
@@ -37,7 +37,8 @@ def _check(k: int, settings: SearchSettings) -> None:
         raise InputError(f"there is no mode {settings.mode!r}; choose one of {', '.join(MODES)}")
 
 
-def _search(view: View, query: Query, k: int, settings: SearchSettings) -> Hits:
+def hits_for(view: View, query: Query, k: int, settings: SearchSettings) -> Hits:
+    """For a query that is checked already, and may be encoded already."""
     found = in_order(MODES[settings.mode](view, query, settings))
     if settings.reranker:
         head = _read(view, list(islice(found, settings.rerank)))

@@ -19,7 +19,7 @@ MAX_MENTIONS = 100
 MAX_SUBJECTS = 2000
 """Every chunk of a long document has its title."""
 
-_QUESTION_READ = 600
+_QUESTION_READ = 1500
 _ANCHOR_READ = 12_000
 _FAR = 1000  # characters into a chunk, past which position counts no further
 _NONE: Ints = np.empty(0, np.int64)

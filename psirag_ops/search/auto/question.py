@@ -21,7 +21,7 @@ class Question:
         self._pool, self._named, self._literacy = pool, named, literacy
         self._worth = pool.term_scores.max(axis=0) + _TINY
         self._open = np.ones(len(pool.terms), np.float32)
-        self._strengths = np.array([self._strength(name, math.log(chunks + 1)) for name in named])
+        self._strengths = np.array([self._strength(name, chunks) for name in named]).reshape(-1, 2)
         self._is_subject = np.array([name.subject for name in named], bool)
         self.measure()
 
@@ -39,7 +39,7 @@ class Question:
         subject = self._is_subject[names]
         self._subjects = names[subject], rows[subject]
         self._mentions = np.zeros(len(total))
-        np.maximum.at(self._mentions, rows[~subject], self._strengths[names[~subject]])
+        np.maximum.at(self._mentions, rows[~subject], self._strengths[names[~subject], 0])
 
     def cover(self, row: int, chance: float) -> None:
         self._open *= 1 - chance * (self._pool.term_scores[row] > 0)
@@ -48,24 +48,23 @@ class Question:
         open_terms = self._pool.term_scores @ self._open
         names, rows = self._subjects
         answered = np.bincount(names, picked[rows], len(self._named))
-        named = np.zeros(len(picked))
-        np.maximum.at(named, rows, np.where(answered, 0, self._strengths)[names])
+        named = np.zeros((len(picked), 2))
+        np.maximum.at(named, rows, np.where(answered[:, None], 0, self._strengths)[names])
         return Direct(
             bias=1,
             similarity=self._similarity,
             open_terms=open_terms / (open_terms.max() + 0.1 * self._best_total),
             own_term=(self._own_terms * self._open).max(axis=1, initial=0),
-            named=named,
+            named=named[:, 0],
+            named_words=named[:, 1],
             mentions=self._mentions,
             open_share=float(self._worth @ self._open / (self._worth.sum() + _TINY)),
             length=math.log1p(min(len(self._open), _LONG)),
         )
 
-    def _strength(self, name: Named, rarest: float) -> float:
-        """More for a name of rare words, and less the more chunks share it."""
-        parts = set(terms(name.spelling))
-        worth = (
-            float(self._worth[[term in parts for term in self._pool.terms]].sum()) if len(self._worth) else 0
-        )
-        crowd = 1 + math.log(len(name.holders))
-        return min(worth / rarest, 2) / (crowd if name.subject else math.sqrt(crowd))
+    def _strength(self, name: Named, chunks: int) -> tuple[float, float]:
+        """By how rare its words are, and by how many they are. Both fall as more chunks share the name."""
+        words = terms(name.spelling, keep_stop_words=True)
+        worth = float(self._worth @ np.array([term in words for term in self._pool.terms], bool))
+        crowd = (1 + math.log(len(name.holders))) ** (1 if name.subject else 0.5)
+        return min(worth / math.log(chunks + 1), 2) / crowd, math.log(min(len(words) or 1, 5)) / crowd

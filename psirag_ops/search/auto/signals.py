@@ -25,6 +25,8 @@ class Direct(NamedTuple):
     """Its best open term, as far as no other candidate has that term."""
     named: Signal
     """The question names its subject, and no pick is about that yet."""
+    named_words: Signal
+    """The words in that name (log): a long title of common words is no accident."""
     mentions: Signal
     """It holds a name that the question does."""
     open_share: Signal
@@ -87,36 +89,37 @@ def weigh(signals: Iterable[Signal], weights: Iterable[Signal]) -> Any:
 
 WEIGHTS = Weights(
     direct=Direct(
-        bias=-11.08,
-        similarity=4.56,
-        open_terms=2.18,
-        own_term=4.09,
-        named=1.93,
-        mentions=0.98,
+        bias=-11.4,
+        similarity=4.52,
+        open_terms=2.53,
+        own_term=3.83,
+        named=0.64,
+        named_words=1.39,
+        mentions=1.01,
         open_share=2.08,
-        length=1.03,
+        length=1.09,
     ),
     tie=Tie(
-        bias=-3.86,
-        to_subject=0.89,
-        to_named_subject=2.18,
-        fame=-1.04,
-        own_subject=-1.97,
-        one_word=-1.48,
-        nested=-1.11,
-        in_question=-2.2,
-        introduced=1.02,
-        position=-1.14,
+        bias=-4.38,
+        to_subject=0.92,
+        to_named_subject=1.94,
+        fame=-1.06,
+        own_subject=-4.53,
+        one_word=-1.55,
+        nested=-1.4,
+        in_question=-1.84,
+        introduced=1.12,
+        position=-0.96,
     ),
     hop=Hop(
-        similarity=1.69,
-        open_terms=3.29,
-        all_terms=-1.91,
-        open_share=2.14,
-        length=1.25,
-        lead=1.37,
-        anchor=1.28,
-        depth=-0.77,
-        spent=-1.91,
+        similarity=1.55,
+        open_terms=3.28,
+        all_terms=-1.73,
+        open_share=2.72,
+        length=1.26,
+        lead=1.43,
+        anchor=1.41,
+        depth=-0.49,
+        spent=-2.02,
     ),
 )

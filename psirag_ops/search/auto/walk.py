@@ -25,12 +25,11 @@ from psirag_ops.store.nodes import Node
 from psirag_ops.store.protocol import Ranking, View
 
 PICKS = 5
-_ANCHORS = 3  # of the first picks, whose links are followed
+_ANCHORS = 4  # of the first picks, whose links are followed
 _LEAST_CHANCE = 0.05  # below it, a later pick's links are not worth the calls to the store
 _ROOM = 40  # chunks that one anchor's links may bring into the pool unseen
 _FEW = 15  # holders that one name may bring in; of a larger crowd, only the closest to the question come
 _BEST_LEADS = 5  # the only ones whose crowds are searched
-_TERMS = 64
 
 
 class Options(NamedTuple):
@@ -70,7 +69,7 @@ class Walk:
         keyword = view.matching(query.terms, settings.candidates)
         named = named_in(view, query.text) if settings.hops else []
         self._found_by = found_by(dense, keyword)
-        self.pool = Pool(view, query.vector, query.terms[:_TERMS], dense)
+        self.pool = Pool(view, query.vector, query.terms, dense)
         self.pool.add(
             dense.refs, keyword.refs, *(name.holders for name in named if len(name.holders) <= _FEW)
         )
