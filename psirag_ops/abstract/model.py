@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, Field, create_model
+from pydantic import AfterValidator, BaseModel, WithJsonSchema, create_model
 
 from psirag_ops.abstract.writer import MAX_KEYWORDS, Abstract, Cap, Child
 from psirag_ops.errors import InputError, UnavailableError
@@ -101,9 +101,10 @@ class ModelWriter:
         try:
             self._ask([_PROBE])
         except ReplyError as error:
-            raise UnavailableError(
-                f"{self._name} fails even on a trivial prompt: {error}. Check the server's log and run again"
-            ) from None
+            problem = f"{self._name} fails even on a trivial prompt: {error}. See the server's log"
+            raise UnavailableError(f"{problem}; finished abstracts are kept") from None
+        except UnavailableError as error:
+            raise UnavailableError(f"{error}; finished abstracts are kept") from None
 
 
 def _size(children: Sequence[Child]) -> int:
@@ -141,7 +142,7 @@ def _phrases(phrases: list[str]) -> list[str]:
     return kept
 
 
-class _Reply(BaseModel):
+class _Reply(BaseModel, json_schema_extra={"additionalProperties": False}):
     summary: str
     keywords: list[str]
 
@@ -149,16 +150,12 @@ class _Reply(BaseModel):
 @cache
 def _reply(tokens: int) -> type[_Reply]:
     """Where the server enforces the lengths they stop a model that rambles; elsewhere a reply is clipped."""
-    phrases = {"minItems": 1, "maxItems": MAX_KEYWORDS, "items": {"type": "string", "maxLength": 60}}
-    summary = {"minLength": 1, "maxLength": 5 * tokens}
+    length = WithJsonSchema({"type": "string", "minLength": 1, "maxLength": 5 * tokens})
+    phrase = {"type": "string", "maxLength": 60}
+    count = WithJsonSchema({"type": "array", "items": phrase, "minItems": 1, "maxItems": MAX_KEYWORDS})
     return create_model(
         "abstract",
         __base__=_Reply,
-        __config__={"json_schema_extra": {"additionalProperties": False}},
-        summary=Annotated[
-            str, AfterValidator(_summary), Field(json_schema_extra=lambda s: s.update(summary))
-        ],
-        keywords=Annotated[
-            list[str], AfterValidator(_phrases), Field(json_schema_extra=lambda s: s.update(phrases))
-        ],
+        summary=Annotated[str, AfterValidator(_summary), length],
+        keywords=Annotated[list[str], AfterValidator(_phrases), count],
     )

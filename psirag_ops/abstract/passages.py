@@ -16,7 +16,7 @@ _MAX_HEADING = 300
 _SENTENCE_END = regex.compile(r"[.!?。！？]\s*$")
 _SPEAKER = r"(\p{Lu}[\w.'’-]{0,24}(?: [\p{Lu}\d(][\w.'’()-]{0,24}){0,5}): "
 _TURN = regex.compile(rf"(?m)^{_SPEAKER}")
-_SPEECH = regex.compile(r"\b(?:[Uu]h|[Uu]m|[Ee]rm|[Mm]m-hmm|[Yy]eah) ?[,.]")
+_SPEECH = regex.compile(r"\b(?:[Uu]h|[Uu]m|[Ee]rm|[Mm]m-hmm|[Yy]eah)\b|\{[a-z]+\} [^\n]{0,200} [,.?](?!\S)")
 # What a transcript holds besides words: noted sounds, hesitation and stammer.
 _NOISE = regex.compile(r"(?<!\S)(?:[{\[][a-z]+[}\]]|(?:[Uu]h|[Uu]m|[Ee]rm)(?![\w-])(?: ?,)?)")
 _STAMMER = regex.compile(r"(?i)\b([\w']{1,12}(?: [\w']{1,12})?)(?: \1\b(?!'))+")

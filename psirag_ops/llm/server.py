@@ -1,5 +1,6 @@
 """Gets one request to a model server and its reply back, through outages and the loss of endpoints."""
 
+import math
 import random
 import threading
 import time
@@ -21,6 +22,7 @@ from psirag_ops.settings.llm import LlmSettings
 _CONNECT_SECONDS = 5.0
 _FIRST_CONTACT_SECONDS = 3.0  # an address that has never answered is more likely wrong than restarting
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 8.0
+_RELIST_SECONDS = 1.0
 _MAX_REPLY_BYTES = 16 << 20
 
 
@@ -41,7 +43,7 @@ class Server:
         self._stopped = threading.Event()
         self._reached = False
         self._listing = threading.Lock()
-        self._listed_at: float | None = None
+        self._list_again = -math.inf
         self._models: dict[Endpoint, list[Model]] = {}
 
     def context_length(self) -> int | None:
@@ -83,12 +85,13 @@ class Server:
         said = "; ".join(f"{endpoint.url}: {failure.message}" for endpoint, failure in tried.items())
         if all(failure.fault is Fault.REJECTED for failure in tried.values()):
             names = sorted({model.id for models in self._list().values() for model in models})
+            self._list_again = min(self._list_again, time.monotonic() + _RELIST_SECONDS)
             offered = f" It offers {', '.join(names[:8])}." if names else ""
             raise RejectedError(
                 f"the model server refuses calls to {self._settings.model} ({said}).{offered} "
                 "Check --llm-url (it ends in /v1), --llm-model and PSIRAG_LLM_API_KEY"
             )
-        patience = min(self._settings.patience, float("inf") if self._reached else _FIRST_CONTACT_SECONDS)
+        patience = min(self._settings.patience, math.inf if self._reached else _FIRST_CONTACT_SECONDS)
         if (left := patience - self._endpoints.outage()) <= 0:
             raise UnavailableError(
                 f"the model server is unavailable ({said}). Check it and --llm-url, then try again"
@@ -140,13 +143,13 @@ class Server:
         return Failure.of(response.status_code, text, response.headers.get("Retry-After", ""))
 
     def _list(self) -> Mapping[Endpoint, list[Model]]:
-        """What each endpoint offers. It is asked once; if none was up, again after a while."""
+        """What each endpoint offers. It is asked again only if none was up, or all have refused."""
         with self._listing:
-            if self._listed_at is None or (not self._models and time.monotonic() > self._listed_at + 1):
+            if time.monotonic() > self._list_again:
                 with ThreadPoolExecutor(len(self._endpoints.all)) as pool:
                     listed = zip(self._endpoints.all, pool.map(self._ask, self._endpoints.all), strict=True)
                     self._models = {endpoint: models for endpoint, models in listed if models is not None}
-                self._listed_at = time.monotonic()
+                self._list_again = math.inf if self._models else time.monotonic() + _RELIST_SECONDS
             return self._models
 
     def _ask(self, endpoint: Endpoint) -> list[Model] | None:

@@ -56,6 +56,7 @@ def count(index):
         (
             Breadth.SUBJECT,
             "Summarize the pump incidents|What are the main risks and key findings on chlorine?"
+            "|What is the Kestrel project about?|What are the main safety issues?"
             "|Resuma a política de férias|总结华沙的历史",
         ),
         (

@@ -27,13 +27,13 @@ class Piece(Hit):
             source = f"Abstract of {', '.join(self.sources[:_NAMED_SOURCES])}{more}"
             label = f"{source}: {'; '.join(self.keywords)}" if self.keywords else source
         else:
-            title = "" if self.title == self.document_id else self.title
-            section = (
-                self.section.removeprefix(self.title).removeprefix(" > ") if self.title else self.section
-            )
-            label = " > ".join(
-                filter(None, [self.document_id, title, section, self.page and f"page {self.page}"])
-            )
+            places = [
+                self.document_id,
+                self.title,
+                *self.section.split(" > "),
+                self.page and f"page {self.page}",
+            ]
+            label = " > ".join(dict.fromkeys(str(place) for place in places if place))
         return f"[{number}] {' '.join(label.split())}\n{self.text}"
 
 

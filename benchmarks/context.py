@@ -1,0 +1,154 @@
+"""How much of QMSum's reference answers a context covers, against its tokens: flat chunks, Ψ and RAPTOR.
+
+Each meeting is one document, and each question is asked within its meeting.
+"""
+
+import argparse
+import shutil
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
+
+from benchmarks.common import FAST_ENCODER, indexed, parser, print_table, records, source, write_records
+from psirag_ops import Index
+
+BUDGETS = (300, 600, 1000, 2000)
+KINDS = ("general", "specific")
+METRICS = ("rouge1", "rouge2")
+APART = {"partition_by": "document_id"}
+INDEXES: dict[str, dict[str, Any]] = {
+    "runs": APART | {"tree": {"group_documents": True}},
+    "similar": APART | {"tree": {"group_documents": False}},
+    "corpus-runs": {"tree": {"group_documents": True}},
+    "corpus-similar": {"tree": {"group_documents": False}},
+    "raptor": APART | {"builder": "raptor"},
+}
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    index: str
+    mode: str = "auto"
+    plotted: bool = False
+
+
+SYSTEMS = (
+    System("flat chunks, `dense`", "runs", "dense"),
+    System("flat chunks, `hybrid`", "runs", "hybrid", plotted=True),
+    System("Ψ", "runs", plotted=True),
+    System("Ψ, `group_documents` off", "similar"),
+    System("Ψ, one tree for all meetings", "corpus-runs"),
+    System("Ψ, one tree, `group_documents` off", "corpus-similar"),
+    System("RAPTOR", "raptor", plotted=True),
+    System("RAPTOR, `collapsed`", "raptor", "collapsed", plotted=True),
+)
+
+Curves = dict[tuple[System, str, str], list[float]]
+"""Recall at each budget, by system, kind of question and metric."""
+
+
+class _Stems(DefaultTokenizer):
+    """The scorer's own tokens; stemming each word only once is many times faster."""
+
+    def __init__(self) -> None:
+        super().__init__(use_stemmer=True)
+        self._word = cache(super().tokenize)
+
+    def tokenize(self, text: str) -> list[str]:
+        return [stem for word in text.split() for stem in self._word(word)]
+
+
+def meetings(data: Path) -> list[dict[str, str]]:
+    turns = defaultdict(list)
+    for record in records(source(data, "qmsum")):
+        turns[record["title"]].append(record["text"])
+    return [{"id": name, "text": "\n".join(said)} for name, said in turns.items()]
+
+
+def build(args: argparse.Namespace, variant: str) -> Path:
+    corpus, first = args.work / "qmsum-meetings.jsonl", args.work / f"qmsum-{next(iter(INDEXES))}"
+    if not corpus.exists():
+        write_records(corpus, meetings(args.data))
+    if first.exists() and not (folder := args.work / f"qmsum-{variant}").exists():
+        shutil.copytree(first, folder)  # for its vectors
+    llm = {"url": args.llm_url, "model": args.llm_model}
+    return indexed(
+        args, f"qmsum-{variant}", corpus, embed={"model": args.encoder}, llm=llm, **INDEXES[variant]
+    )
+
+
+def measure(system: System, folder: Path, questions: list[dict[str, Any]]) -> Curves:
+    scorer = RougeScorer(METRICS, tokenizer=_Stems())
+    recalls: defaultdict[tuple[str, str, int], list[float]] = defaultdict(list)
+    with Index.open(folder) as index:
+        for question in questions:
+            about = question["metadata"]
+            for budget in BUDGETS:
+                where = {"document_id": about["meeting"]}
+                found = index.context(question["text"], budget, where=where, mode=system.mode)
+                for metric, score in scorer.score(about["answers"][0], found.text).items():
+                    recalls[about["type"], metric, budget].append(100 * score.recall)
+    return {
+        (system, kind, metric): [mean(recalls[kind, metric, budget]) for budget in BUDGETS]
+        for kind in KINDS
+        for metric in METRICS
+    }
+
+
+def plot(curves: Curves, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 6.4), layout="constrained")
+    panels = figure.subplots(len(METRICS), len(KINDS), sharex=True, sharey="row")
+    for (system, kind, metric), recalls in curves.items():
+        if system.plotted:
+            panel = panels[METRICS.index(metric), KINDS.index(kind)]
+            style = "--" if system.name.startswith("flat") else "-"
+            panel.plot(BUDGETS, recalls, style, marker="o", markersize=4, label=system.name.replace("`", ""))
+            panel.set_xscale("log")
+            panel.set_xticks(BUDGETS, [f"{budget:,}" for budget in BUDGETS])
+            panel.minorticks_off()
+            panel.grid(visible=True, alpha=0.3)
+    for column, kind in enumerate(KINDS):
+        panels[0, column].set_title(f"QMSum, {kind} questions")
+        panels[-1, column].set_xlabel("context tokens")
+    for row, metric in enumerate(METRICS):
+        panels[row, 0].set_ylabel(f"ROUGE-{metric[-1]} recall, %")
+    panels[0, 0].legend(frameon=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--encoder", default=FAST_ENCODER)
+    arguments.add_argument("--llm-url", help="without it, abstracts are extractive")
+    arguments.add_argument("--llm-model")
+    arguments.add_argument("--plot", type=Path, default=Path("docs/images/qmsum.png"))
+    args = arguments.parse_args()
+    questions = records(args.data / "qmsum" / "queries.jsonl")
+    folders = {variant: build(args, variant) for variant in INDEXES}
+    curves: Curves = {}
+    for system in SYSTEMS:
+        curves |= measure(system, folders[system.index], questions)
+    for kind in KINDS:
+        count = sum(question["metadata"]["type"] == kind for question in questions)
+        rows = []
+        for system in SYSTEMS:
+            cells = zip(*[curves[system, kind, metric] for metric in METRICS], strict=True)
+            rows.append([system.name, *(f"{first:.1f} / {second:.1f}" for first, second in cells)])
+        print_table(
+            [f"{count} {kind} questions: ROUGE-1 / ROUGE-2 recall", *map("{:,}".format, BUDGETS)], rows
+        )
+    plot(curves, args.plot)
+
+
+if __name__ == "__main__":
+    main()
