@@ -48,9 +48,9 @@ def ask(
 ) -> Answer:
     """Answer from what `view` shows, with up to `rounds` searches after the first.
 
-    `history` holds the earlier questions and answers of a conversation. No call is begun that would take
-    the model's tokens past `max_tokens`. With `reorganise`, the model adds descriptive and thematic words
-    to its queries. Questions asked at once should share a `chat`, which limits the calls in flight.
+    `history` holds the earlier questions and answers of a conversation. Prompts and rounds are cut to
+    keep the model's tokens within `max_tokens`. With `reorganise`, the model adds descriptive and thematic
+    words to its queries. Questions asked at once should share a `chat`, which limits the calls in flight.
 
     Raises `InputError`, `UnavailableError`, or `ReplyError` if the model's replies stay malformed.
     """
@@ -64,9 +64,7 @@ def ask(
         raise InputError(f"history is a list of (question, answer) pairs; {explain(error)}") from None
     with nullcontext(chat) if chat else Chat(llm) as client:
         inquiry = _Inquiry(view, client, search, question, long, reorganise, max_tokens, on_step)
-        if turns:
-            inquiry.rewrite(turns)
-        return inquiry.answer(rounds)
+        return inquiry.answer(inquiry.rewrite(turns) if turns else question, rounds)
 
 
 def require_server(llm: LlmSettings) -> None:
@@ -96,16 +94,16 @@ class _Inquiry:
     most_room: int = _MOST_ROOM
     """Lowered when the server refuses a prompt as too long."""
 
-    def rewrite(self, history: Sequence[Turn]) -> None:
+    def rewrite(self, history: Sequence[Turn]) -> str:
         """A follow-up like "And who runs it?" would find nothing."""
         prompt = rewriting_prompt(self.question, history)
         if _size(prompt) + _SHORT_REPLY > self._left:
             raise self._no_room()
-        self.question = self._call(prompt, Rewrite, _SHORT_REPLY).question
-        self._record("rewrite", self.question)
+        self._record("rewrite", rewritten := self._call(prompt, Rewrite, _SHORT_REPLY).question)
+        return rewritten
 
-    def answer(self, rounds: int) -> Answer:
-        query, asked = self.question, set[str]()
+    def answer(self, query: str, rounds: int) -> Answer:
+        asked = set[str]()
         while True:
             if query.casefold() in asked:  # the same passages would get the same reply
                 rounds = 0

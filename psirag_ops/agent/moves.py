@@ -8,7 +8,7 @@ from functools import cache, reduce
 from operator import or_
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints, create_model
+from pydantic import AfterValidator, BaseModel, Field, create_model
 
 _BRIEF = 500  # characters
 
@@ -23,12 +23,19 @@ def _has_words(text: str) -> str:
     return " ".join(text.replace("\0", " ").split())
 
 
+def _says_something(text: str) -> str:
+    """A symbol can be an answer, but an ellipsis is none."""
+    if not "".join(text.split()).strip(".…"):
+        raise ValueError("is blank")
+    return text.strip()
+
+
 _Query = Annotated[_Notes, AfterValidator(_has_words)]
 
 
 class Conclude(BaseModel):
     action: Literal["answer"]
-    answer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    answer: Annotated[str, Field(min_length=1), AfterValidator(_says_something)]
     sources: list[int]
 
 

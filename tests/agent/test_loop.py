@@ -118,6 +118,7 @@ MALFORMED = [
     Say(""),
     Say(json.dumps(answer("Mira", 1)), "length"),
     answer("  ", 1),
+    answer("...", 1),
     answer("Mira Holt"),
     answer("Mira Holt", 0),
     answer("Mira Holt", 1, 999),
@@ -195,6 +196,7 @@ def test_a_follow_up_is_made_to_stand_alone_before_the_search(scripted, ask):
     server = scripted(script)
     result = ask(server, "Who started it?", history=[("Who supplies X-200?", "Norvik"), ("And Y-9?", None)])
     assert all(said in server.calls[0].user for said in ("X-200", "Norvik", "Who started it?"))
+    assert all(said in server.calls[1].user for said in ("Who started it?", "Who founded Norvik?"))
     assert [(step.kind, step.text) for step in result.steps[:2]] == [
         ("rewrite", "Who founded Norvik?"),
         ("search", "Who founded Norvik?"),
