@@ -18,6 +18,7 @@ from benchmarks.common import indexed, parser, print_table, timed
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.pairs.forest import spanning_pairs
+from psirag_ops.pairs.vectors import unit
 from psirag_ops.tree import build_tree
 
 _WARM_UP_ROWS = 2000
@@ -60,15 +61,19 @@ def measure(work: Callable[[Floats], Any], path: Path) -> tuple[float, float, An
         return pool.submit(_measure, work, path).result()
 
 
-def compare(path: Path, *, baseline: bool) -> None:
-    contenders = {"exact tree, rebalanced": build_tree}
-    if baseline:
-        contenders |= {"the same without VNNI": float32_tree, "hnswlib, neighbours only": hnsw_neighbours}
+def compare_trees(path: Path) -> None:
+    contenders = {
+        "exact tree, rebalanced": build_tree,
+        "the same without VNNI": float32_tree,
+        "hnswlib, neighbours only": hnsw_neighbours,
+    }
     trees = {name: measure(work, path) for name, work in contenders.items()}
     ours = next(iter(trees.values()))[0]
     rows = [[name, f"{s:.1f}", f"{s / ours:.1f}", f"{peak:.2f}"] for name, (s, peak, _) in trees.items()]
     print_table([f"{len(np.load(path, 'r')):,} vectors", "seconds", "times ours", "peak GB"], rows)
 
+
+def compare_pairs(path: Path) -> None:
     pairs = {name: measure(partial(edges, exact=name == "exact"), path) for name in ("exact", "approximate")}
     slow, _, true = pairs["exact"]
     rows = [
@@ -78,18 +83,30 @@ def compare(path: Path, *, baseline: bool) -> None:
     print_table(["pairs", "seconds", "share of exact time", "exact edges found", "peak GB"], rows)
 
 
+def blended(real: Floats, count: int) -> Floats:
+    """The real vectors, then sums of one and 0.8 of another drawn at random, until there are `count`."""
+    rng, vectors = np.random.default_rng(0), np.resize(real, (count, real.shape[1]))
+    for start in range(len(real), count, len(real)):
+        run = vectors[start : start + len(real)]
+        run[:] = unit(run + 0.8 * rng.permutation(real)[: len(run)])
+    return vectors
+
+
 def main() -> None:
     from benchmarks.tree_stages import Embedded
 
     arguments = parser(__doc__)
     arguments.add_argument("--set", default="wiki-100k")
-    arguments.add_argument("--no-baseline", action="store_true", help="leave out hnswlib and float32")
+    arguments.add_argument("--rows", type=int, help="time pairs alone, on this many blends of the vectors")
     args = arguments.parse_args()
     corpus = Embedded(indexed(args, args.set))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "vectors.npy")
-        np.save(path, corpus.run().vectors.load(corpus.leaves["text_key"][:100_000]))
-        compare(path, baseline=not args.no_baseline)
+        vectors = corpus.run().vectors.load(corpus.leaves["text_key"][:100_000])
+        np.save(path, blended(vectors, args.rows or len(vectors)))
+        if not args.rows:
+            compare_trees(path)
+        compare_pairs(path)
 
 
 if __name__ == "__main__":

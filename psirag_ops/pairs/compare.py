@@ -24,7 +24,7 @@ _WASTE_LIMIT = 0.05  # the share of pairs scored in vain at which bytes are slow
 class Comparison:
     matrix: Rows
     rows: Ints
-    """The matrix's rows that it needs, ascending. The other fields and the result count within these."""
+    """The matrix's rows that it uses, ascending. The other fields and the result count within these."""
     blocks: Sequence[Block]
     groups: Ints
     """Rows of one group are not paired."""
@@ -72,9 +72,19 @@ def _on_cpu(task: Comparison, left: Ints, right: Ints, lists: Neighbours) -> Non
         for start in range(top if left is right else 0, len(right), _TILE_COLUMNS):
             columns = slice(start, start + _TILE_COLUMNS)
             products.tile(rows, columns, tile)
-            terms = products.left_terms[rows], products.right_terms[columns]
-            sides = left[rows], right[columns], left is right and start == top
-            wasted = admit(tile, *terms, *sides, task.groups, vectors, task.rows, lists.others, lists.scores)
+            wasted = admit(
+                tile,
+                products.left_terms[rows],
+                products.right_terms[columns],
+                left[rows],
+                right[columns],
+                left is right and start == top,
+                task.groups,
+                vectors,
+                task.rows,
+                lists.others,
+                lists.scores,
+            )
             allowance += _WASTE_LIMIT * tile.size - wasted
             if allowance < 0 and isinstance(products, int8.ByteProducts):
                 products = FloatProducts(*operands)  # bytes cannot tell near-copies apart

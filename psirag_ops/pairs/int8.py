@@ -103,10 +103,10 @@ def _multiply(
 ) -> None:
     for panel in range(len(panels)):
         for row in range(0, len(left), ROWS):
-            _step(left, panels, starts, out, row, panel)
+            _step(left, panels, starts, out, row, panel)  # type: ignore[call-arg]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _step(_: Any, left: Any, panels: Any, starts: Any, out: Any, row: Any, panel: Any) -> Any:
     """`ROWS` by `COLUMNS` products. Written as LLVM code because no loop compiles to `vpdpbusd` reliably."""
 
@@ -119,7 +119,7 @@ def _step(_: Any, left: Any, panels: Any, starts: Any, out: Any, row: Any, panel
         quads, stride = builder.extract_value(left.shape, 1), builder.extract_value(out.shape, 1)
         integers, floats = ir.VectorType(ir.IntType(32), _LANES), ir.VectorType(ir.FloatType(), _LANES)
         kind = ir.FunctionType(integers, [integers] * 3)
-        dot = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpdpbusd.512")
+        dot = builder.module.declare_intrinsic("llvm.x86.avx512.vpdpbusd.512", fnty=kind)
         first_lane, number = ir.Constant(integers, None), row.type
 
         def address(array: Any, line: Any, length: Any, place: Any) -> Any:
@@ -130,7 +130,8 @@ def _step(_: Any, left: Any, panels: Any, starts: Any, out: Any, row: Any, panel
             return builder.load(builder.bitcast(pointer, integers.as_pointer()), align=4)
 
         rows, columns = [builder.add(row, number(i)) for i in range(ROWS)], range(0, COLUMNS, _LANES)
-        sums = [[cgutils.alloca_once_value(builder, load(starts, panel, c)) for c in columns] for _ in rows]
+        variable: Any = cgutils.alloca_once_value
+        sums = [[variable(builder, load(starts, panel, c)) for c in columns] for _ in rows]
         with cgutils.for_range(builder, quads) as loop:
             right = [load(panels, builder.add(builder.mul(panel, quads), loop.index), c) for c in columns]
             for line, totals in zip(rows, sums, strict=True):

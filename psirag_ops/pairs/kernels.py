@@ -13,6 +13,7 @@ Others = NDArray[np.int32]
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _score(vectors: Floats, row: int, other: int) -> float:
+    """As `pairs.score` defines it: exact, so the compiler may reorder the sum."""
     total = 0.0
     for at in range(vectors.shape[1]):
         total += np.float64(np.rint(vectors[row, at] * GRID)) * np.float64(np.rint(vectors[other, at] * GRID))
@@ -59,6 +60,7 @@ def admit(
 
     With each row's terms being (scale, offset), no pair scores more than its product times both scales
     plus both offsets. Nearly all pairs fall short of both floors by that, and are never looked at again.
+    A `diagonal` tile has the same rows on both sides. `places` says where each row is in `vectors`.
     """
     width, last = len(right), others.shape[1] - 1
     scales, offsets, floors = (

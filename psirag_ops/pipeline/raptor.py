@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from psirag_ops.pipeline.abstracts import Estimate, write_abstracts
+from psirag_ops.abstract.estimate import Estimate
+from psirag_ops.pipeline.abstracts import write_abstracts
 from psirag_ops.pipeline.run import Run
 from psirag_ops.settings.tree import TreeSettings
 from psirag_ops.tables import ABSTRACTS
@@ -56,13 +57,18 @@ def estimate(run: Run) -> Estimate:
     settings, leaves = run.settings.tree, run.folder.read_table("leaves.parquet", ["partition", "tokens"])
     partitions, tokens = numbered(leaves["partition"]), leaves["tokens"].to_numpy()
     limits = _limits(settings, int(tokens.max(initial=0)))
-    counts, weights, abstracts, read = np.bincount(partitions), np.bincount(partitions, tokens), 0, 0
+    counts, weights, abstracts, read = (
+        np.bincount(partitions),
+        np.bincount(partitions, tokens).astype(np.int64),
+        0,
+        0,
+    )
     while (unfinished := counts > 1).any():
         counts, weights = counts[unfinished], weights[unfinished]
         least = np.ceil(np.minimum(limits.load(counts, weights), counts - 1))
         counts = np.maximum(counts // _USUAL_CHILDREN, least).astype(np.int64)
         abstracts, read = abstracts + int(counts.sum()), read + int(weights.sum())
-        weights = counts * float(settings.abstract_tokens)
+        weights = counts * settings.abstract_tokens
     if not run.settings.llm.model:
         return Estimate(abstracts, 0, 0)
     return Estimate(abstracts, read + abstracts * _INSTRUCTION_TOKENS, abstracts * settings.abstract_tokens)

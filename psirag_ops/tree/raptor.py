@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -90,10 +91,10 @@ class Layer:
 
 
 def reduce(vectors: Floats, neighbours: int, seed: int) -> np.ndarray:
-    from umap import UMAP
+    umap: Any = import_module("umap")  # takes seconds
 
     # The default, spectral start is not repeatable on small or symmetric sets, whatever the seed.
-    reducer = UMAP(
+    reducer = umap.UMAP(
         n_neighbors=neighbours,
         n_components=min(DIMENSIONS, vectors.shape[1]),
         metric="cosine",
