@@ -124,7 +124,7 @@ def main() -> None:
     arguments.add_argument("--name", default="2wiki", help="the data set")
     arguments.add_argument("--index", type=Path, help="its index, if there is one outside --work")
     arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    arguments.add_argument("--latency", type=float, default=1.0, help="seconds that each scripted call takes")
+    arguments.add_argument("--latency", type=float, default=0.5, help="seconds that each scripted call takes")
     arguments.add_argument("--embed", action="store_true", help="also time the calls with embedding")
     args = arguments.parse_args()
     with shaped(args) as run:

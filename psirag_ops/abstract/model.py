@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, WithJsonSchema, create_model
 from psirag_ops.abstract.writer import MAX_KEYWORDS, Abstract, Cap, Child
 from psirag_ops.errors import InputError, UnavailableError
 from psirag_ops.llm.client import TEMPLATE_TOKENS, Chat, Message
-from psirag_ops.llm.errors import ReplyError, TooLongError
+from psirag_ops.llm.errors import RejectedError, ReplyError, TooLongError
 from psirag_ops.llm.meter import Meter
 from psirag_ops.llm.text import without_reasoning
 from psirag_ops.settings.llm import LlmSettings
@@ -29,6 +29,8 @@ PROMPT = (
 )
 
 _TOKENIZERS_DIFFER = 1.15  # the model may count a text as this much longer than the encoder does
+_NUMBER_TOKENS = 4  # around each passage
+_LEAST_TO_HALVE = 400  # characters
 _PROBE = Child("The library opens at nine on weekdays. On Saturdays it opens at ten.", 16)
 _CONTROL = re.compile(r"[\x00-\x20\x7f-\x9f\s]+")
 _log = logging.getLogger(__name__)
@@ -55,9 +57,14 @@ class ModelWriter:
     def write(self, children: Sequence[Child]) -> Abstract:
         context = self.chat.context_length
         room = (context - self._overhead) / _TOKENIZERS_DIFFER if context else math.inf
+        if room < 2 * (self._cap.tokens + _NUMBER_TOKENS):
+            raise InputError(
+                f"the context of {self._name}, {context:,} tokens, is too short for two abstracts and a "
+                "reply; serve it with a longer one (8,192 suits the defaults), or lower tree.abstract_tokens"
+            )
         try:
             return self._write(children, room)
-        except (ReplyError, UnavailableError) as error:
+        except (ReplyError, RejectedError, UnavailableError) as error:
             self._check_server()
             raise ReplyError(str(error)) from None
 
@@ -65,25 +72,21 @@ class ModelWriter:
         self.chat.stop()
 
     def _write(self, children: Sequence[Child], room: float) -> Abstract:
-        """Children that do not fit in `room` tokens are abstracted in groups, and then the groups are."""
-        if (size := _size(children)) <= room:
+        """Children that do not fit in `room` tokens are abstracted in halves, and then the halves are."""
+        if sum(child.tokens + _NUMBER_TOKENS for child in children) <= room:
             try:
                 return self._ask(children)
-            except TooLongError:
-                room = size * 0.6
-        if room < 2 * _size([Child("", self._cap.tokens)]):
-            raise InputError(
-                f"the context of {self._name} is too short to hold two abstracts and a reply; serve it with "
-                "a longer one (8,192 suits the defaults), or lower tree.abstract_tokens"
-            )
+            except TooLongError:  # the server has the last word on how long a text is
+                if sum(len(child.text) for child in children) < _LEAST_TO_HALVE:
+                    raise
         if not self._warned:
             self._warned = True
             _log.warning(
                 "Some nodes do not fit the model's context and take several calls each. To avoid that, serve "
                 "the model with a longer context or lower tree.max_child_tokens."
             )
-        parts = [self._write(group, room) for group in _groups(children, room)]
-        whole = self._write([Child(part.text, part.tokens, is_abstract=True) for part in parts], room)
+        parts = [self._write(half, room) for half in _halves(children)]
+        whole = self._ask([Child(part.text, part.tokens, is_abstract=True) for part in parts])
         return replace(whole, prompt_tokens=0, completion_tokens=0)
 
     def _ask(self, children: Sequence[Child]) -> Abstract:
@@ -107,22 +110,12 @@ class ModelWriter:
             raise UnavailableError(f"{error}; finished abstracts are kept") from None
 
 
-def _size(children: Sequence[Child]) -> int:
-    return sum(child.tokens + 4 for child in children)
-
-
-def _groups(children: Sequence[Child], room: float) -> list[list[Child]]:
-    """In order, each within `room`. A child that is too long alone is cut into pieces."""
-    groups: list[list[Child]] = [[]]
-    for child in children:
-        pieces = math.ceil(child.tokens / (room - 5)) or 1
-        step = math.ceil(len(child.text) / pieces)
-        for start in range(0, len(child.text), step):
-            piece = Child(child.text[start : start + step], math.ceil(child.tokens / pieces))
-            if groups[-1] and _size([*groups[-1], piece]) > room:
-                groups.append([])
-            groups[-1].append(piece)
-    return groups
+def _halves(children: Sequence[Child]) -> tuple[Sequence[Child], Sequence[Child]]:
+    if len(children) == 1:
+        text, tokens = children[0].text, children[0].tokens // 2
+        middle = max(text.rfind(" ", 0, len(text) // 2), len(text) // 2 - 20, 1)
+        children = [Child(text[:middle], tokens), Child(text[middle:], tokens)]
+    return children[: len(children) // 2], children[len(children) // 2 :]
 
 
 def _plain(text: str) -> str:

@@ -28,8 +28,8 @@ class _Choice(BaseModel):
 
 
 class _Usage(BaseModel):
-    prompt_tokens: int = Field(ge=0)
-    completion_tokens: int = Field(0, ge=0)
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
 
 
 class Reply(BaseModel):
@@ -56,7 +56,8 @@ class Reply(BaseModel):
 
     @property
     def tokens(self) -> tuple[int, int]:
-        return (self.usage.prompt_tokens, self.usage.completion_tokens) if self.usage else (0, 0)
+        usage = self.usage or _Usage()
+        return usage.prompt_tokens or 0, usage.completion_tokens or 0
 
     def with_usage(self, request: bytes) -> "Reply":
         """A server that reports no usage is taken to have spent a token on every four bytes."""

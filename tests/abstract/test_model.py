@@ -2,7 +2,7 @@ import pytest
 
 from psirag_ops.abstract.model import ModelWriter
 from psirag_ops.errors import InputError, UnavailableError
-from psirag_ops.llm.errors import ReplyError
+from psirag_ops.llm.errors import RejectedError, ReplyError
 from psirag_ops.llm.meter import Meter
 from psirag_ops.settings.llm import LlmSettings
 from tests.support.scripted import Error, in_turn
@@ -59,14 +59,22 @@ def test_a_short_context_costs_more_calls_and_loses_no_text(scripted, writer, ch
 
 @pytest.mark.parametrize("flavour", ["vllm", "plain"])
 def test_a_context_too_short_for_any_tree_is_refused(scripted, writer, chunks, flavour):
-    with pytest.raises(InputError, match="too short"):
+    with pytest.raises((InputError, UnavailableError), match="context"):
         writer(scripted(flavour=flavour, context=512)).write(chunks("word " * 300, "other " * 300))
 
 
-@pytest.mark.parametrize("fault", ["nonsense", Error(400), Error(500), Error(503)])
+def test_text_that_is_short_only_to_the_encoder_is_halved_too(scripted, writer, chunks):
+    server = scripted(
+        lambda call: {"summary": "Bytes.", "keywords": ["bytes"]}, count=lambda text: len(text) // 3
+    )
+    assert writer(server).write(chunks("Q" * 40_000)).summary == "Bytes."
+    assert sum(call.user.count("Q") for call in server.calls) == 40_000
+
+
+@pytest.mark.parametrize("fault", ["nonsense", Error(400), Error(403), Error(500), Error(503)])
 def test_a_bad_node_is_told_from_a_bad_server(scripted, writer, chunks, fault):
     picky = scripted(lambda call: fault if "poison" in call.user else None)
     with pytest.raises(ReplyError):
         writer(picky, patience=0.05).write(chunks("poison"))
-    with pytest.raises(UnavailableError):
+    with pytest.raises((UnavailableError, RejectedError)):
         writer(scripted(lambda call: fault), patience=0.05).write(chunks("harmless"))

@@ -139,7 +139,8 @@ def test_abstracts_fit_the_cap_and_the_encoder(corpus, scripted):
         assert most / 2 < max(len(run.tokenizer.encode(text)) for text in texts) <= most
 
 
-def test_a_slow_node_holds_up_only_those_above_it_and_ctrl_c_keeps_the_rest(corpus, scripted):
+def test_a_slow_node_holds_up_only_those_above_it_and_ctrl_c_keeps_the_rest(corpus, scripted, monkeypatch):
+    monkeypatch.setattr(abstracts, "_EMBED_BATCH", 4)
     server = scripted(lambda call: HANG if "code7x" in call.user else None)
     run = shaped(corpus, llm=server.llm)
     blocked, seen = pc.max(tree(run)["layer"]).as_py(), []
@@ -155,6 +156,7 @@ def test_a_slow_node_holds_up_only_those_above_it_and_ctrl_c_keeps_the_rest(corp
     with pytest.raises(KeyboardInterrupt):
         written(run)
     assert seen == [len(tree(run)) - blocked]
+    assert run.usage().embedded > 0
     assert spent(run) == paid(server)
     written(shaped(corpus, llm=(healthy := scripted()).llm))
     assert len(healthy.calls) == blocked
