@@ -130,7 +130,7 @@ def test_readers_never_fail_while_versions_come_and_go(build):
     def read():
         while not done.is_set():
             with corpus.open() as index:
-                hits = index.search("pump invoice server", k=12, mode="bm25")
+                hits = index.search("followed", k=12, mode="bm25")
             assert [hit.metadata["round"] for hit in hits] == [hits.version] * 12
             seen.append(hits.version)
             done.wait(0.002)
