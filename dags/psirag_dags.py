@@ -125,7 +125,7 @@ def failing_dag(bad: BadDefinition) -> DAG:
         schedule="@daily",
         catchup=False,
         max_active_runs=1,
-        on_failure_callback=report_failure,
+        on_failure_callback=partial(report_failure, notify=bad.on_failure),
     ) as dag:
         fix_the_definition()
     return dag

@@ -52,6 +52,9 @@ class SparkEngine:
         if self._session is None:
             try:
                 self._session = start_session(self._conf)
+                if not self._session.sparkContext.master.startswith("local["):
+                    # Stages size their tasks by `workers`, so wait until the cluster has given some.
+                    self._session.range(1, numPartitions=1).collect()
             except (Py4JError, PySparkException) as error:
                 raise UnavailableError(
                     f"Spark did not start: {_cause(error)}; check its master, and that Java 17 or later is "
@@ -98,7 +101,7 @@ class SparkEngine:
                 running.popleft()
         except (Py4JError, PySparkException, ConnectionError) as error:
             raise UnavailableError(
-                f"a Spark job failed: {_cause(error)}. Check the executors' memory and packages, and run again"
+                f"a Spark job failed: {_cause(error)}; check the executors' memory and packages"
             ) from error
         finally:
             threads.shutdown(wait=False, cancel_futures=True)

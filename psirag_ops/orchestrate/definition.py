@@ -4,10 +4,11 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from croniter import CroniterError, croniter
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from psirag_ops.errors import InputError
 from psirag_ops.settings.base import Section, explain
@@ -23,6 +24,12 @@ class Connections(Section):
     """One for each model server."""
     s3: str | None = None
     spark: str | None = None
+
+    @model_validator(mode="after")
+    def _both_stores_or_neither(self) -> Self:
+        if (self.postgres is None) != (self.opensearch is None):
+            raise ValueError("`postgres` and `opensearch` go together; give both or neither")
+        return self
 
 
 class AirflowSettings(Section):
@@ -86,38 +93,37 @@ class Definition:
 class BadDefinition:
     path: Path
     reason: str
+    on_failure: str | None = None
 
 
 def dag_id(path: Path) -> str:
     return "psirag_" + re.sub(r"[^\w-]", "_", path.stem)[:200]
 
 
-def load_definition(path: Path) -> Definition:
-    settings = load_settings(path)
-    table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("airflow", {})
-    try:
-        airflow = AirflowSettings.model_validate(table)
-    except ValidationError as error:
-        raise InputError(f"bad setting in [airflow]: {explain(error)}. See docs/deployment.md") from None
-    if not (settings.source and settings.index):
-        raise InputError("a definition needs `source` and `index`. See docs/deployment.md")
-    if (airflow.connections.postgres is None) != (airflow.connections.opensearch is None):
-        raise InputError("the connections `postgres` and `opensearch` go together; give both or neither")
-    return Definition(path, settings, airflow)
-
-
 def load_definitions(folder: Path) -> list[Definition | BadDefinition]:
     """One for each TOML file. A fault in one file is no fault of the others."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; set PSIRAG_PIPELINES to the folder of definitions")
-    found: list[Definition | BadDefinition] = []
-    for path in sorted(folder.glob("[!.]*.toml")):
-        try:
-            found.append(load_definition(path))
-        except InputError as error:
-            found.append(BadDefinition(path, str(error)))
+    found = [_load(path) for path in sorted(folder.glob("[!.]*.toml"))]
     valid = [each for each in found if isinstance(each, Definition)]
     return [_unless_shared(each, valid) if isinstance(each, Definition) else each for each in found]
+
+
+def _load(path: Path) -> Definition | BadDefinition:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("airflow", {})
+        airflow = AirflowSettings.model_validate(table)
+    except ValidationError as error:
+        return BadDefinition(path, f"bad setting in [airflow]: {explain(error)}. See docs/deployment.md")
+    except (OSError, ValueError) as error:
+        return BadDefinition(path, f"cannot read it: {error}")
+    try:
+        settings = load_settings(path)
+    except InputError as error:
+        return BadDefinition(path, str(error), airflow.on_failure)
+    if not (settings.source and settings.index):
+        return BadDefinition(path, "a definition needs `source` and `index`", airflow.on_failure)
+    return Definition(path, settings, airflow)
 
 
 def _unless_shared(definition: Definition, others: list[Definition]) -> Definition | BadDefinition:
@@ -125,5 +131,5 @@ def _unless_shared(definition: Definition, others: list[Definition]) -> Definiti
     for other in others:
         if other is not definition and (shared := definition.destinations & other.destinations):
             reason = f"{other.path.name} also has {min(shared)}; give each corpus its own"
-            return BadDefinition(definition.path, reason)
+            return BadDefinition(definition.path, reason, definition.airflow.on_failure)
     return definition

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from psirag_ops.engine.local import LocalEngine
 from psirag_ops.errors import RefusedError, UnavailableError
 from psirag_ops.folder import Folder
 from psirag_ops.work.layout import claim
@@ -111,6 +112,20 @@ def test_an_engine_leaves_running_a_session_that_it_did_not_start(cluster):
     assert len(list(cluster.map(lambda _: pa.table({}), [0]))) == 1
 
 
+def test_pairs_that_really_are_approximate_are_the_same_on_both_engines(cluster):
+    from psirag_ops.pairs.forest import spanning_pairs
+
+    vectors = np.random.default_rng(0).standard_normal((10_000, 32), np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def pairs(engine, exact_up_to):
+        return spanning_pairs(
+            vectors, np.zeros(len(vectors), np.int64), engine, exact_up_to=exact_up_to
+        ).to_table()
+
+    assert pairs(cluster, 0) == pairs(LocalEngine(), 0) != pairs(LocalEngine(), len(vectors))
+
+
 @pytest.fixture(scope="module")
 def indexed(cluster, build):
     """A corpus that Spark indexed, and everything that its executors sent back meanwhile."""
@@ -157,14 +172,17 @@ def test_no_text_comes_back_to_the_driver(indexed):
     assert b"followed" not in returned  # every document has the word
 
 
-@pytest.mark.parametrize("tree", [{}, {"exact_up_to": 0}], ids=["exact", "approximate"])
-def test_both_engines_build_the_same_tree_from_the_same_vectors(indexed, build, tree):
-    shapes = []
-    for engine in ("spark", "local"):
-        corpus = with_caches_of(build(engine=engine, tree=tree), indexed[0])
-        corpus.refresh(DOCUMENTS)
-        shapes.append(shape(corpus))
-    assert shapes[0] == shapes[1]
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [({}, 1500), ({"tree": {"exact_up_to": 0}}, 1500), ({"builder": "raptor"}, 100)],
+    ids=["exact", "approximate", "raptor"],
+)
+def test_both_engines_build_the_same_tree_from_the_same_vectors(indexed, build, settings, count):
+    on_spark = with_caches_of(build(engine="spark", **settings), indexed[0])
+    assert on_spark.refresh(DOCUMENTS[:count]).abstracts > 1
+    local = with_caches_of(build(**settings), on_spark)
+    local.refresh(DOCUMENTS[:count])
+    assert shape(on_spark) == shape(local)
 
 
 def test_a_refresh_pays_for_what_changed_and_equals_a_fresh_build(indexed, build):

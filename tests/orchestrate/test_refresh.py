@@ -71,6 +71,22 @@ def test_a_corpus_from_night_to_night(airflow, build):
     assert not corpus.refresh().published, "the command line finds the DAG's version up to date"
 
 
+def test_a_model_server_that_is_down_fails_the_run_and_the_next_completes(airflow, build, scripted):
+    corpus, server = build(), scripted()
+    corpus.write(DOCUMENTS[:30])
+    define(
+        airflow, "outage", corpus, f'llm = {{ url = "{server.url}", model = "{server.model}", patience = 0 }}'
+    )
+    server.stop()
+    failed = airflow.run("outage")
+    assert (failed["state"], failed["retried"], failed["events"]) == ("failed", ["abstract"], [])
+    assert_lease_is_free(corpus)
+
+    server.start()
+    [event] = airflow.run("outage")["events"]
+    assert event["embedded"] <= event["abstracted"] == event["abstracts"] == len(server.calls)
+
+
 def test_a_busy_index_is_retried_and_its_lease_left_alone(airflow, build):
     corpus = build(DOCUMENTS[:3])
     define(airflow, "busy", corpus)
@@ -90,8 +106,9 @@ def test_a_run_that_cannot_begin_frees_the_lease(airflow, build, tmp_path):
 
 
 def test_a_bad_definition_fails_with_its_reason(airflow):
-    airflow.define("bad", "sauce = 1")
-    assert airflow.run("bad")["state"] == "failed"
+    airflow.define("bad", 'sauce = 1\nairflow.on_failure = "__main__.notify"')
+    result = airflow.run("bad")
+    assert (result["state"], result["notified"]) == ("failed", ["fix_the_definition"])
     assert "bad.toml: bad setting: sauce: unknown key" in airflow.log
 
 
