@@ -121,6 +121,7 @@ def main() -> None:
         (root := Path(scratch, "formats")).mkdir()
         sort_real_files(args.documents, root)
         write_made_files(rows[:RECORDS], root)
+        scanned(root, Path(scratch, "warm"))  # so that no one format pays for starting the workers
         headers = [
             "format",
             "files",

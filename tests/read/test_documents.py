@@ -7,6 +7,9 @@ import zipfile
 import docx
 import pptx
 import pytest
+from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.opc.packuri import PackURI
+from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from fpdf import FPDF
@@ -142,6 +145,9 @@ def test_docx(files):
         cell.text = text
     form = "<w:sdt {}><w:sdtContent><w:p><w:r><w:t>In a form</w:t></w:r></w:p></w:sdtContent></w:sdt>"
     word.element.body.append(parse_xml(form.format(nsdecls("w"))))
+    note = f"<w:footnotes {nsdecls('w')}><w:footnote><w:p><w:r><w:t>A note</w:t></w:r></w:p></w:footnote>"
+    part = Part(PackURI("/word/footnotes.xml"), "application/xml", f"{note}</w:footnotes>".encode())
+    word.part.relate_to(part, RELATIONSHIP_TYPE.FOOTNOTES)
     document = files.read("a.docx", saved(word)).documents["a.docx"]
     assert document.title == "Handbook"
     assert document.text.split("\n\n") == [
@@ -150,6 +156,7 @@ def test_docx(files):
         "You get 25",
         "| Grade | Days |\n| --- | --- |\n| A | 30 |",
         "In a form",
+        "A note",
     ]
 
 
@@ -181,6 +188,7 @@ BAD_FILES = {
     "locked.docx": (b"\xd0\xcf\x11\xe0" + bytes(600), "encrypted"),
     "half.docx": (saved(docx.Document())[:5000], "cut off"),
     "other.pptx": (saved(docx.Document()), "not really PPTX"),
+    "other.docx": (saved(pptx.Presentation()), "not a Word document"),
     "half.xlsx": (b"PK", "cut off"),
     "half.parquet": (b"PAR1", "cut off"),
     "half.txt.gz": (gzip.compress(b"some text" * 99)[:-12], "cut off"),

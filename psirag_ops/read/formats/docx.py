@@ -1,23 +1,25 @@
-"""Word documents. The XML is walked, since python-docx omits insertions, form fields and text boxes."""
+"""Word documents. The XML is read directly, since python-docx omits insertions, forms and text boxes."""
 
+import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
+from zipfile import ZipFile
 
-import docx
-from docx.oxml import parse_xml
-from docx.oxml.ns import qn
+from lxml import etree
 
 from psirag_ops.read.content import Content
-from psirag_ops.read.records import Found, Record
+from psirag_ops.read.records import Found, Record, UnreadableError
 from psirag_ops.text import markdown
 
-_PARAGRAPH, _TABLE, _ROW, _CELL, _VALUE = map(qn, ("w:p", "w:tbl", "w:tr", "w:tc", "w:val"))
-_CHARACTERS = {qn("w:tab"): "\t", qn("w:br"): "\n", qn("w:cr"): "\n", qn("w:noBreakHyphen"): "-"}
-_TEXTS = {qn("w:t"), qn("m:t")}
+_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_PARAGRAPH, _TABLE, _ROW, _CELL = (_WORD + tag for tag in ("p", "tbl", "tr", "tc"))
+_CHARACTERS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
+_TEXTS = {f"{_WORD}t", "{http://schemas.openxmlformats.org/officeDocument/2006/math}t"}
 # Properties, tracked deletions, and the second copy of a drawing that is kept for old readers.
 _UNSEEN = {
-    *map(qn, ("w:pPr", "w:del", "w:moveFrom")),
+    *(_WORD + tag for tag in ("pPr", "del", "moveFrom")),
     "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
 }
 _HEADING_STYLE = re.compile(r"heading (\d)", re.IGNORECASE)
@@ -26,16 +28,37 @@ _MAX_STYLE_DEPTH = 10
 
 
 def read(content: Content) -> Iterator[Found]:
-    word = docx.Document(content.package())
-    styles = {style.get(qn("w:styleId")): style for style in word.styles.element.iterchildren(qn("w:style"))}
-    notes = [
-        parse_xml(link.target_part.blob)
-        for link in word.part.rels.values()
-        if link.reltype.endswith(("/footnotes", "/endnotes")) and not link.is_external
-    ]
-    blocks = (block for part in (word.element.body, *notes) for block in _find(part, _PARAGRAPH, _TABLE))
+    with ZipFile(content.package()) as package:
+        main = _parts(package, "")["officeDocument"]
+        related = _parts(package, main)
+        names = [main, *(related[kind] for kind in ("footnotes", "endnotes") if kind in related)]
+        parts = [_parse(package.read(name)) for name in names]
+        styles = _styles(package.read(related["styles"])) if "styles" in related else {}
+    if parts[0].tag != f"{_WORD}document":
+        raise UnreadableError("is not a Word document, or is in Strict Open XML; save it again as .docx")
+    blocks = (block for part in parts for block in _find(part, _PARAGRAPH, _TABLE))
     text = markdown.document(_table(b) if b.tag == _TABLE else _paragraph(b, styles) for b in blocks)
     yield Record(text, markdown.leading_title(text))
+
+
+def _parts(package: ZipFile, owner: str) -> dict[str, str]:
+    """The names of the parts that `owner` points to, by kind."""
+    folder, name = posixpath.split(owner)
+    if (listing := posixpath.join(folder, "_rels", f"{name}.rels")) not in package.namelist():
+        return {}
+    return {
+        posixpath.basename(link.get("Type")): posixpath.join(folder, link.get("Target")).lstrip("./")
+        for link in _parse(package.read(listing)).iterchildren("{*}Relationship")
+    }
+
+
+def _parse(xml: bytes) -> Any:
+    return etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+
+
+@lru_cache(maxsize=4)  # documents from one template share their styles, which are often most of the file
+def _styles(xml: bytes) -> dict[str, Any]:
+    return {style.get(f"{_WORD}styleId"): style for style in _parse(xml).iterchildren(f"{_WORD}style")}
 
 
 def _find(element: Any, *tags: str) -> Iterator[Any]:
@@ -58,30 +81,30 @@ def _paragraph(paragraph: Any, styles: dict[str, Any]) -> str:
     text = _text(paragraph).strip()
     if level := _level(paragraph, styles):
         return markdown.heading(level, text)
-    listed = text and paragraph.find(f"{qn('w:pPr')}/{qn('w:numPr')}") is not None
+    listed = text and _property(paragraph, "pPr", "numPr", "numId") not in ("", "0")
     return markdown.literal(f"- {text}" if listed else text)
 
 
 def _level(paragraph: Any, styles: dict[str, Any]) -> int:
     """From the paragraph or a style that it inherits. Built-in styles have English names in any locale."""
-    element, style = paragraph, _property(paragraph, "w:pPr", "w:pStyle")
+    element, style = paragraph, _property(paragraph, "pPr", "pStyle")
     for _ in range(_MAX_STYLE_DEPTH):
-        if (outline := _property(element, "w:pPr", "w:outlineLvl")).isdigit():
+        if (outline := _property(element, "pPr", "outlineLvl")).isdigit():
             return int(outline) + 1 if int(outline) < _BODY_LEVEL else 0
-        name = _property(element, "w:name")
+        name = _property(element, "name")
         if numbered := _HEADING_STYLE.fullmatch(name):
             return int(numbered[1])
         if name.lower() == "title":
             return 1
         if (element := styles.get(style)) is None:
             break
-        style = _property(element, "w:basedOn")
+        style = _property(element, "basedOn")
     return 0
 
 
 def _property(element: Any, *path: str) -> str:
-    found = element.find("/".join(map(qn, path)))
-    return "" if found is None else str(found.get(_VALUE, ""))
+    found = element.find("/".join(_WORD + tag for tag in path))
+    return "" if found is None else str(found.get(f"{_WORD}val", ""))
 
 
 def _table(table: Any) -> str:
@@ -91,5 +114,5 @@ def _table(table: Any) -> str:
 
 
 def _cell(cell: Any) -> list[str]:
-    span = _property(cell, "w:tcPr", "w:gridSpan")
+    span = _property(cell, "tcPr", "gridSpan")
     return markdown.spanned(_text(cell), span)
