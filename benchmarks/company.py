@@ -3,9 +3,54 @@
 import random
 from typing import Any, NamedTuple
 
-FIRST = ["Ana", "Bram", "Chidi", "Dana", "Emeka", "Farah", "Goran", "Hana", "Ivan", "Jun", "Kaia", "Luis", "Mira", "Noor", "Omar", "Priya"]
-LAST = ["Abara", "Berg", "Costa", "Dvorak", "Engel", "Fujita", "Grant", "Haddad", "Ilic", "Jensen", "Kowal", "Lund", "Mehta", "Novak"]
-FIRMS = ["Alder", "Borealis", "Cobalt", "Delta", "Ember", "Fjord", "Granite", "Harbor", "Iris", "Juniper", "Kestrel", "Lumen"]
+FIRST = [
+    "Ana",
+    "Bram",
+    "Chidi",
+    "Dana",
+    "Emeka",
+    "Farah",
+    "Goran",
+    "Hana",
+    "Ivan",
+    "Jun",
+    "Kaia",
+    "Luis",
+    "Mira",
+    "Noor",
+    "Omar",
+    "Priya",
+]
+LAST = [
+    "Abara",
+    "Berg",
+    "Costa",
+    "Dvorak",
+    "Engel",
+    "Fujita",
+    "Grant",
+    "Haddad",
+    "Ilic",
+    "Jensen",
+    "Kowal",
+    "Lund",
+    "Mehta",
+    "Novak",
+]
+FIRMS = [
+    "Alder",
+    "Borealis",
+    "Cobalt",
+    "Delta",
+    "Ember",
+    "Fjord",
+    "Granite",
+    "Harbor",
+    "Iris",
+    "Juniper",
+    "Kestrel",
+    "Lumen",
+]
 TRADES = ["Metals", "Hydraulics", "Components", "Works", "Plastics"]
 CITIES = ["Porto", "Lyon", "Gdansk", "Leeds", "Turin", "Graz", "Malmo", "Ghent", "Brno", "Cork"]
 MACHINES = ["press", "mixer", "conveyor", "boiler", "lathe", "compressor", "kiln", "packer"]
@@ -40,19 +85,22 @@ def company(size: int, seed: int = 0) -> Company:
         )
     for number, part in enumerate(parts):
         texts[f"item-{number}"] = (
-            f"The {rng.choice(PARTS)} {part} costs {rng.randint(5, 900)} euros. We buy it from {makers[part]}."
+            f"The {rng.choice(PARTS)} {part} costs {rng.randint(5, 900)} euros. "
+            f"We buy it from {makers[part]}."
         )
     for file in files:
         texts[file] = (
-            f"Isolate the power first. The tool needed is a {rng.choice(TOOLS)}. Allow {rng.randint(10, 300)} minutes."
+            f"Isolate the power first. The tool needed is a {rng.choice(TOOLS)}. "
+            f"Allow {rng.randint(10, 300)} minutes."
         )
     questions = []
     for number, code in enumerate(rng.sample(range(1000, 10_000), size)):
         ticket, own = f"OPS-{code}", f"log-{number}"
         person, part, file = (rng.randrange(half) for _ in range(3))
         texts[own] = (
-            f"{ticket}: the {rng.choice(MACHINES)} on line {rng.randint(1, 9)} {rng.choice(FAULTS)} overnight. "
-            f"It was fixed by {people[person]}, who fitted a new {parts[part]} and followed [the steps](docs/{files[file]})."
+            f"{ticket}: the {rng.choice(MACHINES)} on line {rng.randint(1, 9)} {rng.choice(FAULTS)}. "
+            f"It was fixed by {people[person]}, who fitted a new {parts[part]} "
+            f"and followed [the steps](docs/{files[file]})."
         )
         firm = f"firm-{firms.index(makers[parts[part]])}"
         questions.append(

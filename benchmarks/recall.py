@@ -11,7 +11,17 @@ from psirag_ops.search.run import hits_for
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.store.protocol import View
 
-SETS = ["2wiki", "musique", "hotpotqa", "2wiki-notitles", "2wiki-lowercase", "nq", "xquad-en", "xquad-zh", "company"]
+SETS = [
+    "2wiki",
+    "musique",
+    "hotpotqa",
+    "2wiki-notitles",
+    "2wiki-lowercase",
+    "nq",
+    "xquad-en",
+    "xquad-zh",
+    "company",
+]
 VARIANTS = {
     "`bm25`": SearchSettings(mode="bm25"),
     "`dense`": SearchSettings(mode="dense"),

@@ -7,17 +7,20 @@ from psirag_ops.search.results import best
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.store.protocol import Ranking, View
 
+_MOST_ROOTS = 5000
 
-def descend(view: View, vector: Floats, k: int, settings: SearchSettings) -> Ranking:
-    """The best `k` of the chunks that the beam reaches, or the store's own search if the scope hides any.
 
-    A hidden chunk pulls its ancestors' vectors and takes a place in the beam, so a descent would lose
-    recall to documents that the caller cannot see, and find few hits under a narrow filter.
-    """
+def descend(view: View, vector: Floats, k: int, settings: SearchSettings) -> Ranking | None:
+    """The best `k` of the chunks that the beam reaches, or None where the store's own search does better."""
+    manifest = view.manifest
+    if manifest.partition_by == "document_id" and manifest.documents > _MOST_ROOTS:
+        return None  # scoring every root would be a scan already
     centroids = settings.descent == "centroids"
     level = view.branches(None, vector, centroids=centroids)
     if not level.visible.all():
-        return view.nearest(vector, k)
+        # A hidden chunk pulls its ancestors' vectors and takes a place in the beam, so a descent would
+        # lose recall to documents that the caller cannot see, and find few hits under a narrow filter.
+        return None
     refs, scores = [], []
     while True:
         leaves = level.layers == 0

@@ -19,8 +19,10 @@ _LEAST = 0.1  # enough to order what BM25 does not find
 def literacy(tokenizer: "Tokenizer", query: str) -> float:
     """1 for a query in a language that the encoder knows, down to 0.1 for another script or a bare code."""
     words = [word[:40] for word in _WORD.findall(query[: 20 * _WORDS_READ]) if not word.isdigit()]
-    known = sum(_known(tokenizer, word) for word in words) / max(len(words), 1)
-    return min(max((known - 0.1) / 0.6, _LEAST), 1.0)  # English with a few foreign names is still English
+    known = [_known(tokenizer, word) for word in words]
+    # A few rare words say little, so any that could be English get the benefit of one that is.
+    share = (sum(known) + 1) / (len(known) + 1) if any(known) else 0.0
+    return min(max((share - 0.1) / 0.6, _LEAST), 1.0)  # English with a few foreign names is still English
 
 
 @lru_cache(maxsize=50_000)

@@ -23,7 +23,8 @@ def _bm25(view: View, query: Query, settings: SearchSettings) -> Iterator[Result
 
 
 def _tree(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
-    yield from results(descend(view, query.vector, MAX_K, settings), "tree descent")
+    if (reached := descend(view, query.vector, MAX_K, settings)) is not None:
+        yield from results(reached, "tree descent")
     yield from _dense(view, query, settings)
 
 
@@ -49,9 +50,10 @@ def _auto(view: View, query: Query, settings: SearchSettings) -> Iterator[Result
 
 
 def _candidates(view: View, query: Query, settings: SearchSettings) -> Ranking:
-    if settings.vectors == "tree":
-        return descend(view, query.vector, settings.candidates, settings)
-    return view.nearest(query.vector, settings.candidates)
+    reached = (
+        descend(view, query.vector, settings.candidates, settings) if settings.vectors == "tree" else None
+    )
+    return view.nearest(query.vector, settings.candidates) if reached is None else reached
 
 
 def _collapsed(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:

@@ -41,7 +41,11 @@ _PARTICLE = "(?:of|the|de|da|do|dos|del|della|di|du|la|le|van|von|der|den|bin|ib
 _NAME = regex.compile(rf"(?V1)(?<!{_LETTERS})({_RUN})(?:(?: {_PARTICLE}){{1,2}}[ -]({_RUN})){{0,3}}")
 _MARKED = regex.compile(r"(?<=[《「『])[^《》「」『』\n]{2,40}(?=[》」』])|[\p{Katakana}ー・]{4,40}")
 
-_TOKEN = re.compile(r"(?<![\w%@#.-])(?![A-Za-z]+[ ,])[#@]?[A-Za-z0-9][\w%@.-]{2,120}(?<![_%@.-])", re.ASCII)
+_ALNUM = "A-Za-z0-9\u00c0-\u052f"  # Latin, Greek and Cyrillic; `re` scans a plain range fastest
+_TOKEN = re.compile(
+    rf"(?<![{_ALNUM}_%@#.-])(?![A-Za-z]+[ ,])[#@]?[{_ALNUM}][{_ALNUM}_%@.-]{{2,120}}(?<![_%@.-])"
+)
+_FOLDER = re.compile(r"[\w%-]+/\Z")
 _CODE = re.compile(
     r"""@.+ | \#\d{3,} | \d{6,}
     | (?!\d{4}-\d\d-\d\d$) \d+(-\d+){2,}             # 4471-223-09, but no date
@@ -131,7 +135,10 @@ def _mentions(text: str) -> Iterator[tuple[str, int, int, Form]]:
         if match[0].isalpha():
             continue
         if _CODE.fullmatch(match[0]):
-            yield unquote(match[0]), *match.span(), Form.CODE
+            start, end = match.span()
+            yield unquote(match[0]), start, end, Form.CODE
+            if "." in match[0] and (folder := _FOLDER.search(text, max(start - 60, 0), start)):
+                yield unquote(folder[0] + match[0]), folder.start(), end, Form.CODE
         elif _NUMBER.fullmatch(match[0]):
             yield match[0], *match.span(), Form.PART
     if not text.isascii():

@@ -94,18 +94,20 @@ def leads_from(view: View, anchor: Node, asked: Collection[str]) -> Iterator[Lea
             spelling = text[start:end] or own[plain]
             parts = set(terms(spelling))
             before = " ".join(text[max(start - 40, 0) : start].split()[-3:])
-            # People write a code to point at one thing, so sharing one is as good as naming a subject.
+            # People write a code to point at one thing, so sharing one is as good as naming a subject,
+            # or nearly so if another chunk is about that thing.
             code = form == Form.CODE
             # Without capitals to go by, any title of some length is taken for a name.
             sure = form == Form.NAME or (len(parts) > 1 and (not cased or _is_caseless(spelling)))
+            described = plain in held.subjects and plain not in own
             tie = Tie(
                 bias=1,
                 to_subject=subject or code,
-                to_named_subject=code or (subject and sure),
+                to_named_subject=(code or sure) if subject else (code and not described),
                 fame=math.log(_fame(names[plain], held)) if subject or code else 0,
                 own_subject=subject and plain in own,
                 one_word=not code and len(parts) < 2,
-                nested=not code and end > 0 and plain not in outermost,
+                nested=end > 0 and plain not in outermost,
                 in_question=sum(term in asked for term in parts) / max(len(parts), 1),
                 introduced=any(term[:_PREFIX] in echoes for term in terms(before) if term not in parts),
                 position=0 if code else math.log1p(min(start, _FAR) / 50),
