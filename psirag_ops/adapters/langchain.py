@@ -31,8 +31,8 @@ class PsiragRetriever(BaseRetriever):
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **changes: Any
     ) -> list[Document]:
         changes.pop("verbose", None)  # LangChain's own
-        options = {"k": self.k, "mode": self.mode, "where": self.where, "groups": self.groups} | changes
-        hits = self.index.search(query, **options)
+        own: dict[str, Any] = {"k": self.k, "mode": self.mode, "where": self.where, "groups": self.groups}
+        hits = self.index.search(query, **(own | changes))
         return [_document(hit, hits.version) for hit in hits]
 
     async def _aget_relevant_documents(

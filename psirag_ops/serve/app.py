@@ -31,7 +31,7 @@ def create_app(index: Index, groups: Iterable[str] = ()) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         try:
-            service.probe()
+            service.warm_up()
         except PsiragError as error:
             _log.warning("Answering 503 until this is mended: %s", error)
         yield

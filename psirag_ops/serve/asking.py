@@ -5,8 +5,9 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
+from starlette.requests import ClientDisconnect
 
 from psirag_ops.agent import Answer, Step, ask
 from psirag_ops.errors import PsiragError
@@ -30,9 +31,18 @@ class _AbandonedError(Exception):
 
 
 @router.post("/ask", response_model=Answer)
-async def ask_question(body: AskBody, caller: CurrentCaller) -> Response:
+async def ask_question(body: AskBody, caller: CurrentCaller, request: Request) -> Response:
     """The agent's answer, citations and steps, as `psirag ask --json` prints them."""
-    return reply((await _answer(body, caller, lambda _: None)).to_json())
+    answer = asyncio.create_task(_answer(body, caller, lambda _: None))
+    hang_up = asyncio.ensure_future(request.receive())  # after the body, only a disconnect can arrive
+    try:
+        await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise ClientDisconnect
+        return reply(answer.result().to_json())
+    finally:
+        answer.cancel()
+        hang_up.cancel()
 
 
 @router.post("/ask/stream", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})

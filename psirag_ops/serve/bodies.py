@@ -1,9 +1,10 @@
 """What a request may say, and how much of it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from psirag_ops.search.context import MAX_TOKENS, Widen
 from psirag_ops.search.query import MAX_K, MAX_QUERY_CHARACTERS
 from psirag_ops.settings.search import Mode
 
@@ -11,7 +12,6 @@ MAX_BODY_BYTES = 1 << 20
 MAX_BATCH = 100
 MAX_BATCH_HITS = 10_000
 MAX_CONDITIONS = 64
-MAX_CONTEXT_TOKENS = 200_000
 
 
 def _without_nul(text: str) -> str:
@@ -29,20 +29,26 @@ def _flat(where: Any) -> Any:
     """Checked here because a union's own errors list every branch that failed."""
     if not isinstance(where, str | list | dict | None):
         raise ValueError('write it like {"team": "ops"} or ["team=ops", "year>=2020"]')
-    if isinstance(where, list | dict) and len(where) > MAX_CONDITIONS:
+    conditions = [where] if isinstance(where, str) else where or []
+    if len(conditions) > MAX_CONDITIONS:
         raise ValueError(f"has more than {MAX_CONDITIONS} conditions; use fewer")
-    if isinstance(where, list) and not all(isinstance(clause, str) for clause in where):
-        raise ValueError('a list holds clauses like "team=ops"')
-    for name, test in where.items() if isinstance(where, dict) else ():
+    for name in conditions:
+        if not isinstance(name, str):
+            raise ValueError('a list holds clauses like "team=ops"')
+        test = where[name] if isinstance(where, dict) else []
         values = test.values() if isinstance(test, dict) else test if isinstance(test, list) else [test]
-        if not all(isinstance(value, str | int | float) for value in values):
-            raise ValueError(f'{name[:80]!r} takes a value, a list of values or a range like {{"gte": 2020}}')
+        for value in [name, *values]:
+            if not isinstance(value, str | int | float):
+                raise ValueError(
+                    f'{name[:80]!r} takes a value, a list of values or a range like {{"gte": 2020}}'
+                )
+            _without_nul(str(value))
     return where
 
 
-Value = Text | bool | int | float
+Value = str | bool | int | float
 Filter = Annotated[
-    Text | list[Text] | dict[Text, Value | list[Value] | dict[Text, Value]] | None, BeforeValidator(_flat)
+    str | list[str] | dict[str, Value | list[Value] | dict[str, Value]] | None, BeforeValidator(_flat)
 ]
 
 
@@ -77,8 +83,8 @@ class BatchBody(Scoped):
 
 class ContextBody(Scoped):
     question: Question
-    max_tokens: Count = Field(2000, le=MAX_CONTEXT_TOKENS)
-    widen: Literal["children", "parents"] | None = None
+    max_tokens: Count = Field(2000, le=MAX_TOKENS)
+    widen: Widen | None = None
 
 
 class Turn(Body):

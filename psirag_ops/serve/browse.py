@@ -83,7 +83,7 @@ def _text(node: Node) -> str:
 def _brief(node: Node) -> Brief:
     excerpt = " ".join(_text(node)[:_EXCERPT].split())
     if node.layer:
-        label = " · ".join(node.keywords[:3]) or excerpt
+        label = node.keywords[0] if node.keywords else excerpt
     else:
         place = node.occurrences[0]
         label = " › ".join(dict.fromkeys(filter(None, [place.title, *place.section.split(" > ")[-1:]])))

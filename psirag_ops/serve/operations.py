@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from psirag_ops.errors import PsiragError, UnavailableError
@@ -26,7 +25,7 @@ async def check_health(request: Request) -> Health:
         raise UnavailableError("the index cannot be searched now; a search gives the cause") from None
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def read_metrics(request: Request, caller: CurrentCaller) -> Response:
     """In Prometheus's text format, also while a store is down."""
     metrics: Metrics = request.app.state.metrics

@@ -34,8 +34,13 @@ class Service:
         self.lanes = (self.reads, self.batches, self.asks, self.probes)
 
     def probe(self) -> int:
-        """The live version, after a search that needs the encoder and every store. The first loads them."""
+        """The live version, after a search that needs the encoder and every store."""
         return self.index.search("health check", 1, mode="hybrid").version
+
+    def warm_up(self) -> None:
+        """Load the models and open the version, so that the first caller does not wait for that."""
+        self.probe()
+        self.index.search("Who wrote the first report?")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.require import require
-from tests.support.serving import SECRET
+from tests.support.serving import SECRET, two_rounds
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +55,11 @@ def test_a_failure_is_explained_to_the_model(guarded):
         _, (result,) = converse(create_server(index), search={"query": "pump", "where": ["year"]})
     assert result.is_error
     assert "FIELD=VALUE" in result.content[0].text
+
+
+def test_with_a_model_there_is_an_ask_tool(guarded, scripted):
+    from psirag_ops.adapters.mcp import create_server
+
+    with guarded.open(llm=scripted(two_rounds).llm) as index:
+        _, (result,) = converse(create_server(index), ask={"question": "What has code1x?"})
+    assert result.structured_content["answer"] == "the <b>pump</b>"

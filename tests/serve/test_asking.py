@@ -2,6 +2,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import jsonschema
 import pytest
 from typer.testing import CliRunner
@@ -69,6 +70,16 @@ def test_a_closed_stream_stops_the_agent(guarded, serve, held_model):
     held_model.released.set()
     until(lambda: idle(client))
     assert len(held_model.calls) == 1
+
+
+def test_a_caller_who_hangs_up_stops_the_agent(guarded, serve, held_model):
+    client = serve(guarded, llm=held_model.llm)
+    with pytest.raises(httpx.ReadTimeout):
+        client.post("/ask", json=QUESTION, timeout=0.3)
+    until(lambda: 'route="/ask",status="499"' in client.get("/metrics").text)
+    held_model.released.set()
+    until(lambda: idle(client))
+    assert len(held_model.calls) <= 1
 
 
 def test_a_failure_after_the_first_step_is_an_event(guarded, serve, scripted):

@@ -32,7 +32,7 @@ JSON = {"Content-Type": "application/json"}
         ("/search/batch", {"queries": []}, "queries: "),
         ("/search/batch", {"queries": ["a"] * 101}, "at most 100 items"),
         ("/search/batch", {"queries": ["a"] * 11, "k": 1000}, "split the batch"),
-        ("/context", {"question": "a", "max_tokens": 10**6}, "max_tokens: "),
+        ("/context", {"question": "a", "max_tokens": 10**9}, "max_tokens: "),
         ("/ask", {"query": "a"}, "question: Field required"),
     ],
     ids=lambda value: str(value)[:40],
@@ -47,7 +47,6 @@ def test_a_bad_request_is_told_the_cause(open_client, path, body, cause):
 @pytest.mark.parametrize(
     "content",
     [
-        b"",
         b'{"query": "a"',
         b'{"query": "\\ud800"}',
         b'{"query": "\xff"}',

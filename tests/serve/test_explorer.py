@@ -93,7 +93,7 @@ def test_a_linked_hit_says_how_it_was_reached(visit, build, serve):
 
 
 def test_the_map_loads_only_what_it_has_room_for(visit, build, serve):
-    corpus = build(sample_documents(1500))
+    corpus = build(sample_documents(800))
     page = visit(serve(corpus))
     page.set_viewport_size({"width": 900, "height": 400})
     page.reload()

@@ -14,7 +14,7 @@ export function childBoxes(cell, box) {
   const side = Math.min(box.w, box.h);
   const margin = cell.parent ? Math.min(5, side / 40) : 0;
   const top = margin + (cell.parent ? openness(cell, box) * Math.min(HEADING - margin, side / 4) : 0);
-  const gap = Math.min(cell.forked ? 1.5 : 3, side / 130);
+  const gap = Math.min(cell.coloured ? 1.5 : 2.5, side / 130);
   const [x, y] = [box.x + margin - gap, box.y + top - gap];
   const [w, h] = [box.w - 2 * (margin - gap), box.h - top - margin + 2 * gap];
   cell.tiles ??= squarify(cell.children.map((child) => child.size), box.w / box.h);
@@ -33,6 +33,11 @@ export function childBoxes(cell, box) {
 export function boxOf(cell, world) {
   if (!cell.parent) return world;
   return childBoxes(cell.parent, boxOf(cell.parent, world))[cell.parent.children.indexOf(cell)];
+}
+
+export function forgetLayout(cell) {
+  cell.tiles = null;
+  cell.children?.forEach(forgetLayout);
 }
 
 /** Tiles of the unit square, with areas as `sizes`, that are nearly square when stretched to `aspect`. */

@@ -4,15 +4,15 @@ import { call, events, key } from "./api.js";
 import { byId, count, element, fill } from "./dom.js";
 import { TreeMap } from "./map.js";
 import * as panels from "./panels.js";
-import { Tree, lineage } from "./tree.js";
+import { Tree, caption, lineage } from "./tree.js";
 
-const HITS = 6;
+const HITS = 5;
 const POLL_MS = 10_000;
 const TABS = ["results", "node", "versions"];
 
 const map = new TreeMap(byId("map"), { select, hover });
 const running = new Map();
-let tree;
+let tree, following;
 
 /** Run `work(signal)`, cancelling the earlier task of this name, and show its failure if it has one. */
 async function task(name, work) {
@@ -28,10 +28,10 @@ async function task(name, work) {
   }
 }
 
-/** Follow the live version. Everything on the page came from one version, so a new one starts it afresh. */
-const follow = () =>
-  task("status", async (signal) => {
-    const status = await call("status", null, signal);
+/** Follow the live version. Everything on the map came from one version, so a new one starts it afresh. */
+function follow() {
+  following ??= task("status", async () => {
+    const status = await call("status");
     fill(byId("versions"), panels.versions(status));
     if (tree?.version === status.live) return;
     describe(status);
@@ -39,7 +39,9 @@ const follow = () =>
     map.show(tree);
     select(tree.root, { show: false });
     if (byId("query").value && byId("results").dataset.shows === "search") search();
-  });
+  }).finally(() => (following = null));
+  return following;
+}
 
 function describe(status) {
   const live = status.versions.find(({ version }) => version === status.live);
@@ -58,7 +60,7 @@ function select(cell, { show = true } = {}) {
   map.focus(cell);
   const steps = [tree.root, ...lineage(cell)].map((step) => [
     step.parent && "›",
-    element("button.quiet", { onclick: () => select(step) }, step.keywords?.[0] ?? step.label),
+    element("button.quiet", { onclick: () => select(step) }, step.names[0]),
   ]);
   fill(byId("trail"), steps);
   return task("node", async (signal) => {
@@ -69,7 +71,7 @@ function select(cell, { show = true } = {}) {
     signal.throwIfAborted();
     const nothing = !details && !cell.children.length && element("p", "There is nothing here that you may read.");
     const content = details
-      ? panels.node(details, cell.children, select)
+      ? panels.node(details, cell, select)
       : [element("h2", cell.label), nothing, panels.cellList(cell.children, select)];
     const focused = byId("node").contains(document.activeElement);
     fill(byId("node"), content).scrollTop = 0;
@@ -135,7 +137,7 @@ function hover(cell, x, y) {
   const tip = Object.assign(byId("tip"), { hidden: !cell });
   if (!cell) return;
   const size = cell.id && cell.layer > 0 && element("p.muted", count(cell.size, "chunk"));
-  fill(tip, [element("strong", cell.label), size || element("span.excerpt", cell.excerpt)]);
+  fill(tip, [element("strong", caption(cell)), size || element("span.excerpt", cell.excerpt)]);
   const { clientWidth: width, clientHeight: height } = byId("stage");
   tip.style.left = `${x > width / 2 ? x - tip.offsetWidth - 14 : x + 14}px`;
   tip.style.top = `${y > height / 2 ? y - tip.offsetHeight - 14 : y + 14}px`;

@@ -1,6 +1,6 @@
 // The zoomable map: its camera, and what the pointer and the keyboard do to it.
 
-import { boxOf, clamp } from "./layout.js";
+import { boxOf, clamp, forgetLayout } from "./layout.js";
 import { paint } from "./paint.js";
 
 const FLIGHT_MS = 450;
@@ -18,7 +18,10 @@ export class TreeMap {
   /** `select(cell)` is called when the user picks a cell, and `hover(cell, x, y)` as the pointer moves. */
   constructor(canvas, { select, hover }) {
     Object.assign(this, { canvas, select, hover });
-    new ResizeObserver(() => this.redraw()).observe(canvas);
+    new ResizeObserver(() => {
+      if (this.tree) forgetLayout(this.tree.root);
+      this.redraw();
+    }).observe(canvas);
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
     canvas.addEventListener("pointermove", (event) => this.#move(event));
@@ -36,7 +39,7 @@ export class TreeMap {
   /** Light cells up. A mark is {cell, rank, from, link}: `from` is the cell that led to it by the name `link`. */
   light(marks) {
     this.marks = marks;
-    this.frame(marks.length ? marks.map(({ cell }) => cell) : [this.tree.root], 0.7);
+    this.frame(marks.length ? marks.map(({ cell }) => cell) : [this.tree.root], 0.7, 2);
   }
 
   /** Outline a cell and go to it; a chunk is shown among its siblings. */
@@ -45,8 +48,8 @@ export class TreeMap {
     this.frame([cell.layer === 0 ? cell.parent : cell], 0.94);
   }
 
-  /** Fly to where `cells` fill this share of the screen. */
-  frame(cells, share = 1) {
+  /** Fly to where `cells` fill this share of the screen. A zoom under `leastZoom` is not worth the overview. */
+  frame(cells, share, leastZoom = 1) {
     const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
     const shown = cells.map((cell) => (cell.layer === 0 ? cell.parent : cell));
     let camera = WHOLE;
@@ -58,6 +61,7 @@ export class TreeMap {
       const factor = share * Math.min(width / (right - left), height / (bottom - top));
       camera = this.#moved(camera, factor, [(left + right) / 2, (top + bottom) / 2], [width / 2, height / 2]);
     }
+    if (camera.zoom < leastZoom) camera = WHOLE;
     const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
     this.flight = { from: this.camera, to: camera, end: performance.now() + (still ? 0 : FLIGHT_MS) };
     this.redraw();

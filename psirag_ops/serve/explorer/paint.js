@@ -1,6 +1,7 @@
 // One frame of the map. Only cells that are on screen and large enough are visited.
 
 import { HEADING, boxOf, childBoxes, clamp, openness } from "./layout.js";
+import { caption } from "./tree.js";
 
 const FONT = 'Inter, system-ui, -apple-system, "Segoe UI", sans-serif';
 const DETAIL = 56; // a cell narrower than this, in pixels, hides its children
@@ -8,8 +9,8 @@ const PIN = 12;
 
 // Lightness and chroma in OKLCH: of a cell with a heading, a labelled cell, the grain inside it, and text.
 const THEMES = {
-  dark: { open: [0.235, 0.035], cell: [0.335, 0.07], grain: "#ffffff0c", ink: [0.94, 0.03], lit: "#ffc247" },
-  light: { open: [0.955, 0.022], cell: [0.87, 0.06], grain: "#ffffff42", ink: [0.3, 0.07], lit: "#f5a300" },
+  dark: { open: [0.235, 0.035], cell: [0.35, 0.075], grain: "#ffffff0c", ink: [0.94, 0.03], lit: "#ffc247" },
+  light: { open: [0.925, 0.018], cell: [0.83, 0.06], grain: "#ffffff38", ink: [0.24, 0.06], lit: "#f5a300" },
 };
 
 const tone = ([lightness, chroma], hue) => `oklch(${lightness.toFixed(3)} ${chroma.toFixed(3)} ${hue.toFixed(0)})`;
@@ -23,6 +24,7 @@ export function paint(context, scene) {
   context.lineJoin = "round";
   paintChildren(frame, scene.root, scene.world, true);
   if (scene.hovered) outline(frame, scene.hovered, tone(frame.theme.ink, scene.hovered.hue), 1);
+  for (const { cell } of scene.marks) outline(frame, cell, frame.theme.lit, 2);
   if (scene.selected?.parent) outline(frame, scene.selected, tone(frame.theme.ink, scene.selected.hue), 2.5);
   paintMarks(frame);
   const wanted = frame.wanted.sort((a, b) => b.area - a.area).map(({ cell }) => cell);
@@ -52,7 +54,7 @@ function paintCell(frame, cell, box) {
   const [lightness, chroma] = open ? theme.open : theme.cell;
   const shade = open ? (cell.depth % 2) * 0.018 : 0;
   const faded = frame.marks.length > 0 && !frame.warm.has(cell);
-  const vivid = cell.forked ? (faded ? 0.55 : frame.marks.length ? 1.35 : 1) : 0.2;
+  const vivid = cell.coloured ? (faded ? 0.62 : frame.marks.length ? 1.3 : 1) : 0.45;
   const dimmed = faded && !open ? (theme.open[0] - lightness) * 0.35 : 0;
   context.fillStyle = tone([lightness + shade + dimmed, chroma * vivid], cell.hue);
   trace(frame, box);
@@ -60,7 +62,7 @@ function paintCell(frame, cell, box) {
   frame.targets.push({ cell, box });
   paintChildren(frame, cell, box, open);
   context.fillStyle = tone(theme.ink, cell.hue);
-  context.globalAlpha = faded ? 0.68 : 1;
+  context.globalAlpha = faded ? 0.82 : 1;
   (open ? paintHeading : paintLabel)(frame, cell, box);
   context.globalAlpha = 1;
 }
@@ -71,7 +73,7 @@ function paintHeading({ context, width }, cell, box) {
   context.font = `600 12px ${FONT}`;
   context.textAlign = "left";
   const room = right - left - context.measureText(count).width - 12;
-  context.fillText(shorten(context, cell.label, room), left, box.y + HEADING / 2 + 1);
+  context.fillText(shorten(context, caption(cell), room), left, box.y + HEADING / 2 + 1);
   context.font = `11px ${FONT}`;
   context.textAlign = "right";
   context.globalAlpha *= 0.7;
@@ -79,23 +81,24 @@ function paintHeading({ context, width }, cell, box) {
 }
 
 /** The first keyword in bold, and under it as many of the others as there is room for. */
-function paintLabel({ context }, cell, box) {
+function paintLabel({ context, width, height }, cell, whole) {
+  const box = within(whole, width, height, 0);
   if (box.w < 46 || box.h < 22) return;
-  const [first, ...others] = cell.keywords?.length ? cell.keywords : [cell.label];
+  const [first, ...others] = cell.names;
   const size = Math.round(clamp(Math.min(box.w / 9, box.h / 3.5), 10, 16));
-  const [room, leading] = [box.w - 12, size * 1.25];
+  const [room, leading] = [box.w * 0.92 - 5, size * 1.25];
   const most = Math.floor((box.h - 8) / leading);
   const [bold, plain] = [`600 ${size}px ${FONT}`, `${Math.max(10, size - 3)}px ${FONT}`];
   context.font = bold;
   const title = wrap(context, first, room, Math.min(3, most));
   context.font = plain;
-  const below = others.length ? others.slice(0, 2) : wrap(context, cell.excerpt ?? "", Math.min(room, 320), 5);
+  const below = cell.layer ? others.slice(0, 2) : wrap(context, cell.excerpt, Math.min(room, 320), 5);
   const spare = box.w < 84 ? 0 : Math.max(0, most - title.length - 1);
   const lines = [...title, ...below.slice(0, spare).map((line) => shorten(context, line, room))];
   context.textAlign = "center";
   lines.forEach((line, row) => {
     context.font = row < title.length ? bold : plain;
-    if (row === title.length) context.globalAlpha *= 0.72;
+    if (row === title.length) context.globalAlpha *= 0.8;
     context.fillText(line, box.x + box.w / 2, box.y + box.h / 2 + (row - (lines.length - 1) / 2) * leading);
   });
 }
@@ -128,10 +131,14 @@ function shorten(context, text, room) {
   return text;
 }
 
-/** The box's outline, cut to just beyond the screen: a canvas loses precision on very large shapes. */
+/** The part of a box that is on screen, or at most `slack` beyond it. */
+function within(box, width, height, slack) {
+  const [x, y] = [Math.max(box.x, -slack), Math.max(box.y, -slack)];
+  return { x, y, w: Math.min(box.x + box.w, width + slack) - x, h: Math.min(box.y + box.h, height + slack) - y };
+}
+
 function trace({ context, width, height }, box) {
-  const [x, y] = [Math.max(box.x, -20), Math.max(box.y, -20)];
-  const [w, h] = [Math.min(box.x + box.w, width + 20) - x, Math.min(box.y + box.h, height + 20) - y];
+  const { x, y, w, h } = within(box, width, height, 20); // a canvas loses precision on very large shapes
   context.beginPath();
   if (w > 0 && h > 0) context.roundRect(x, y, w, h, Math.min(8, Math.min(box.w, box.h) / 9));
 }
@@ -156,7 +163,6 @@ function paintMarks(frame) {
       Object.assign(pin, { x: x + Math.cos(turn) * turn * 2, y: y + Math.sin(turn) * turn * 2 });
     }
     pins.set(mark.cell, pin);
-    outline(frame, mark.cell, theme.lit, 2);
   }
   for (const { cell, from, link } of frame.marks) {
     if (pins.has(from)) paintArrow(frame, pins.get(from), pins.get(cell), link);
@@ -170,13 +176,14 @@ function paintMarks(frame) {
     context.arc(x, y, radius, 0, 2 * Math.PI);
     context.fill();
     Object.assign(context, { fillStyle: "#241a00", shadowBlur: 0 });
-    context.fillText(rank ?? "", x, y + 0.5);
+    context.fillText(String(rank ?? ""), x, y + 0.5);
     frame.targets.push({ cell, box: { x: x - radius, y: y - radius, w: 2 * radius, h: 2 * radius } });
   }
 }
 
 function paintArrow({ context, theme }, from, to, name) {
   const [dx, dy] = [to.x - from.x, to.y - from.y];
+  if (Math.hypot(dx, dy) < 3 * PIN) return;
   const bend = { x: from.x + dx / 2 + dy / 5, y: from.y + dy / 2 - dx / 5 };
   const angle = Math.atan2(to.y - bend.y, to.x - bend.x);
   const back = (point, by, turn = 0) => [point[0] - by * Math.cos(angle + turn), point[1] - by * Math.sin(angle + turn)];

@@ -1,6 +1,7 @@
 // What the side panel shows. `visit(id)` goes to a node.
 
 import { count, element, figure } from "./dom.js";
+import { caption } from "./tree.js";
 
 const AUTO = { dir: "auto" };
 const STEPS = { rewrite: "Rephrased", search: "Searched", read: "Noted" };
@@ -71,13 +72,12 @@ function agentStep(step, visit) {
   );
 }
 
-export function node(details, children, visit) {
-  const { layer, size, label, keywords } = details.path.at(-1);
+export function node(details, { layer, size, names, children }, visit) {
   const unlisted = details.occurrences_total - details.occurrences.length;
   return [
-    element("h2", AUTO, keywords[0] ?? label),
+    element("h2", AUTO, names[0]),
     element("p.muted", layer ? `Abstract of ${count(size, "chunk")} · layer ${layer} · writer: ${details.writer}` : "Chunk"),
-    keywords.length > 1 && element("div.chips", keywords.slice(1).map((word) => element("span.chip", AUTO, word))),
+    names.length > 1 && element("div.chips", names.slice(1).map((word) => element("span.chip", AUTO, word))),
     element("p.passage", AUTO, details.text),
     layer === 0 && [element("h3", details.occurrences_total > 1 ? "Sources" : "Source"), list(details.occurrences.map(source))],
     unlisted > 0 && element("p.muted", `and ${count(unlisted, "other place")}`),
@@ -91,7 +91,7 @@ export function cellList(cells, visit) {
       element(
         "button.card",
         { onclick: () => visit(cell) },
-        element("span.row", element("strong", AUTO, cell.label), cell.id && cell.layer > 0 && element("span.muted", figure(cell.size))),
+        element("span.row", element("strong", AUTO, caption(cell)), cell.id && cell.layer > 0 && element("span.muted", figure(cell.size))),
         element("span.excerpt", AUTO, cell.excerpt),
       ),
     ),

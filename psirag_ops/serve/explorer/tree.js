@@ -5,13 +5,14 @@ import { call } from "./api.js";
 const MOST_LOADING = 6;
 const RETRY_MS = 5000;
 // A hit's own colour is amber, so the branches leave that part of the wheel alone.
-const HUES = [265, 195, 335, 150, 230, 20, 300, 172, 248, 355, 212, 132];
+const HUES = [265, 190, 335, 165, 230, 5, 300, 178, 250, 350, 210, 315];
+const GREY = 275;
 
 export class Tree {
   /** `changed()` is called when more has loaded, and `outdated()` when the server has another version. */
   constructor(version, changed, outdated) {
     Object.assign(this, { version, changed, outdated, loading: 0 });
-    this.root = { id: null, label: "Everything", size: 1, layer: Infinity, depth: 0, hue: HUES[0], offset: 0 };
+    this.root = { id: null, label: "Everything", layer: Infinity, depth: 0, hue: GREY, names: ["Everything"] };
   }
 
   /** Load a cell's children, once. */
@@ -52,12 +53,14 @@ export class Tree {
       if (page.version !== this.version) this.outdated();
       cell.children = [];
       const nodes = page.nodes.toSorted((a, b) => b.size - a.size);
-      for (const node of nodes) this.#adopt(cell, node, nodes.length);
+      if (!cell.parent) cell.size = nodes.reduce((sum, node) => sum + node.size, 0);
+      const grafted = new Set(owner.children.map((child) => child.id));
+      for (const node of nodes) if (!grafted.has(node.id)) this.#adopt(cell, node, distinctive(node, nodes, cell));
       const offset = (cell.offset ?? 0) + nodes.length;
       if (offset < page.total) {
         const size = nodes.reduce((sum, node) => sum + node.size, 0) / 8;
         const label = `${(page.total - offset).toLocaleString("en")} more`;
-        this.#adopt(cell, { id: null, label, layer: Infinity, size, owner, offset }, nodes.length);
+        this.#adopt(cell, { id: null, label, layer: Infinity, size, owner, offset });
       }
     } catch (error) {
       if (error.status === 404) this.outdated();
@@ -71,21 +74,33 @@ export class Tree {
   /** A node from a page that has not been loaded joins the first page. */
   #graft(parent, node) {
     parent.tiles = null;
-    return this.#adopt(parent, node, parent.children.length);
+    return this.#adopt(parent, node);
   }
 
-  #adopt(parent, node, siblings) {
-    const place = parent.children.length;
-    // Hues are dealt at the first fork, and only shaded below it.
-    const hue = parent.forked ? parent.hue + (((place * 7) % 5) - 2) * (9 / parent.depth) : HUES[place % HUES.length];
-    const forked = parent.forked || siblings > 1;
-    const cell = { ...node, parent, depth: parent.depth + 1, hue, forked };
+  #adopt(parent, node, keywords = node.keywords ?? []) {
+    // Branches that hold much of the corpus stay grey. Those below them get a hue each, which their own shade.
+    const coloured = parent.coloured || node.layer === 0 || node.size <= this.root.size / 4;
+    const shade = (((parent.children.length * 7) % 5) - 2) * 3;
+    const dealt = HUES[((parent.id ? parseInt(parent.id[0], 16) : 0) + parent.children.length) % HUES.length];
+    const hue = parent.coloured ? parent.hue + shade : coloured ? dealt : GREY;
+    const names = keywords.length ? keywords : [node.label];
+    const cell = { ...node, parent, depth: parent.depth + 1, hue, coloured, names };
     parent.children.push(cell);
     return cell;
   }
+}
+
+/** A node's keywords, with those last that would not tell it from its siblings or its ancestors. */
+function distinctive(node, siblings, parent) {
+  const above = lineage(parent).map((cell) => cell.names[0]);
+  const shared = (word) => siblings.filter((other) => other.keywords.includes(word)).length + 2 * above.includes(word);
+  const cost = new Map(node.keywords.map((word, place) => [word, place + 4 * shared(word)]));
+  return node.keywords.toSorted((a, b) => cost.get(a) - cost.get(b));
 }
 
 /** From the highest cell below the root down to `cell`. */
 export function lineage(cell) {
   return cell.parent ? [...lineage(cell.parent), cell] : [];
 }
+
+export const caption = (cell) => cell.names.slice(0, 3).join(" · ");
