@@ -16,9 +16,9 @@ from psirag_ops.folder import Folder
 from psirag_ops.read.fields import common_readers
 from psirag_ops.tables import DOCUMENTS
 
-_CARRIED = "carried.parquet"  # the documents that were kept, or whose readers are their own
+_CARRIED = "carried.parquet"  # the documents that were kept or have readers
 _DAMAGE = "damage.parquet"
-_FLAGS = pa.schema([("id", pa.string()), ("own", pa.bool_()), ("kept", pa.bool_())])
+_FLAGS = pa.schema([*map(DOCUMENTS.field, ("id", "readers")), ("own", pa.bool_()), ("kept", pa.bool_())])
 _MAX_IDS_SHOWN = 5
 
 
@@ -44,6 +44,7 @@ def carry_over(
     flags = previous.read_table(_CARRIED)
     flags = flags.filter(pc.is_in(flags["id"], gone["id"].combine_chunks()))
     own, kept_before = (set(flags.filter(flags[name])["id"].to_pylist()) for name in ("own", "kept"))
+    readers_then = dict(zip(flags["id"].to_pylist(), flags["readers"].to_pylist(), strict=True))
     marks, paths = losses.marks(), set(losses.paths)
     damaged = {source for source, _ in marks}
     newly_damaged = {source for source, _ in marks - _marks(previous.read_table(_DAMAGE))}
@@ -63,6 +64,10 @@ def carry_over(
             kept.append(document | {"readers": said, "own": True})
         elif name in own:
             kept.append(document | {"own": True})
+        elif document["readers"] != readers_then.get(name):
+            # A rollback put newer readers here, and they may have been the record's own.
+            readers = common_readers([document["readers"], path_readers(source)])
+            kept.append(document | {"readers": readers, "own": True})
         else:
             kept.append(document | {"readers": path_readers(source), "own": False})
     return pa.Table.from_pylist(kept, DOCUMENTS.append(_FLAGS.field("own")))
@@ -70,9 +75,10 @@ def carry_over(
 
 def remember(folder: Folder, present: pa.Table, kept: pa.Table, losses: Losses) -> None:
     """What `carry_over` needs in the next run."""
-    parts = [(present.filter(present["own"]), False), (kept, True)]
+    parts = [(present.filter(pc.is_valid(present["readers"])), False), (kept, True)]
     flags = [
-        pa.table([t["id"], t["own"], pa.repeat(was_kept, len(t))], schema=_FLAGS) for t, was_kept in parts
+        pa.table([part["id"], part["readers"], part["own"], pa.repeat(was_kept, len(part))], schema=_FLAGS)
+        for part, was_kept in parts
     ]
     folder.write_table(_CARRIED, pa.concat_tables(flags))
     folder.write_table(_DAMAGE, losses.rows.select(["source", "content"]))

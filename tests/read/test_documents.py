@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import textwrap
 import zipfile
 
 import docx
@@ -12,8 +13,8 @@ from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
-from fpdf import FPDF
 from PIL import Image
+from reportlab.pdfgen.canvas import Canvas
 
 TEXT = "Café “São João” costs €5.\n\nSecond paragraph.\n"
 
@@ -25,19 +26,19 @@ def saved(document):
 
 def make_pdf(*pages, password=None):
     """Each page is `(heading, text)`, or None for a picture."""
-    pdf = FPDF()
-    pdf.set_font("Helvetica")
-    pdf.set_title("Pump manual")
-    if password:
-        pdf.set_encryption(owner_password=password, user_password=password)
+    pdf = Canvas(None, encrypt=password)
+    pdf.setTitle("Pump manual")
     for page in pages:
-        pdf.add_page()
         if page is None:
-            pdf.image(Image.new("L", (20, 20)))
+            pdf.drawInlineImage(Image.new("L", (20, 20)), 0, 0)
         else:
-            pdf.start_section(page[0])
-            pdf.multi_cell(0, text="\n".join(page))
-    return bytes(pdf.output())
+            pdf.bookmarkPage(page[0])
+            pdf.addOutlineEntry(page[0], page[0])
+            lines = pdf.beginText(50, 700)
+            lines.textLines([*textwrap.wrap(page[0], 80), page[1]])
+            pdf.drawText(lines)
+        pdf.showPage()
+    return pdf.getpdfdata()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
-"""From a folder of mixed files to cited hits."""
+"""Reading, as the rest of the pipeline sees it."""
 
 import pytest
 
+from psirag_ops.pipeline.rollback import roll_back
 from tests.read.test_documents import make_pdf
 
 
@@ -29,3 +30,15 @@ def test_keyword_search_needs_no_language_setting(index, query, document):
 def test_a_hit_cites_its_page_and_section(index):
     hit = index.search("spindle", mode="bm25")[0]
     assert (hit.document_id, hit.page, hit.section) == ("manual.pdf", 2, "Valves")
+
+
+def test_a_line_that_breaks_after_a_rollback_does_not_restore_revoked_access(build, arrow_checks):
+    other, pay = {"id": "other", "text": "Lunch is at noon."}, {"id": "pay", "text": "Salaries are rising."}
+    corpus = build([pay, other])
+    corpus.refresh([pay | {"readers": ["hr"]}, other])
+    roll_back(corpus.settings())
+    corpus.source.write_text('garbage\n{"id": "other", "text": "Lunch is at one."}\n')
+    corpus.refresh()
+    with corpus.open() as index:
+        assert not index.search("salaries", mode="bm25")
+        assert index.search("salaries", mode="bm25", groups=["hr"])[0].document_id == "pay"
