@@ -44,21 +44,23 @@ def assemble(run: Run) -> Nodes:
         }
     )
 
-    new = lookup(abstracts, "text_key", run.words.missing(abstracts["text_key"]))
-    analyze(run.words, list(map(abstract_text, new["text"].to_pylist(), new["keywords"].to_pylist())))
-    text_keys = column("id", leaves["text_key"], abstracts["text_key"])
-    words = lookup(run.words.get(text_keys), "key", text_keys)
-    links = _links(words["links"][: len(leaves)], documents, places, place_rows)
+    new = lookup(abstracts, "text_key", run.abstract_words.missing(abstracts["text_key"]))
+    summaries = list(map(abstract_text, new["text"].to_pylist(), new["keywords"].to_pylist()))
+    analyze(run.abstract_words, summaries, linked=False)
+    leaf_words, abstract_words = (
+        lookup(cache.get(rows["text_key"]), "key", rows["text_key"])
+        for cache, rows in ((run.words, leaves), (run.abstract_words, abstracts))
+    )
     tags, bounds = access.facets(table, documents, holders)
-    vectors = run.vectors.load(text_keys)
+    vectors = run.vectors.load(column("id", leaves["text_key"], abstracts["text_key"]))
     sizes, centroids = _roll_up(table, vectors[: len(leaves)])
     derived = {
         "size": sizes,
         "audiences": access.audiences(table),
         "tags": tags,
         "bounds": bounds,
-        "terms": words["terms"],
-        "links": column("links", links, []),
+        "terms": column("terms", leaf_words["terms"], abstract_words["terms"]),
+        "links": column("links", _links(leaf_words["links"], documents, places, place_rows), []),
     }
     columns = [derived[name] if name in derived else table[name] for name in NODES.names]
     return Nodes(pa.table(columns, schema=NODES), vectors, centroids)

@@ -92,6 +92,11 @@ class Run:
         """WORDS, by text key."""
         return self.cache("words", WORDS, *VERSIONS)
 
+    @property
+    def abstract_words(self) -> Cache:
+        """WORDS, by text key. Abstracts have no links."""
+        return self.cache("terms", WORDS, *VERSIONS)
+
     def leaf_texts(self, leaves: pa.Table) -> pa.ChunkedArray:
         """The embedded text of each row of `leaves`, which has the LEAVES schema."""
         chunks = self.chunks.get(leaves["content"], ["text_key", "text"])

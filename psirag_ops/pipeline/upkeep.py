@@ -33,14 +33,15 @@ class Collected(Record):
 
 def record_uses(run: Run) -> None:
     """Say which columns of the run's tables hold its keys in which cache, so that `gc` needs no settings."""
-    by_text = [("leaves.parquet", "text_key"), ("abstracts.parquet", "text_key")]
+    leaves, abstracts = [("leaves.parquet", "text_key")], [("abstracts.parquet", "text_key")]
     by_content = [("documents.parquet", "content")]
     uses = [
         (records_cache(run), [("files.parquet", "key")]),
         (texts_cache(run), by_content),
         (run.chunks, by_content),
-        (run.words, by_text),
-        (run.vectors.cache, by_text),
+        (run.words, leaves),
+        (run.abstract_words, abstracts),
+        (run.vectors.cache, leaves + abstracts),
         (abstract_cache(run), [("abstracts.parquet", "key")]),
     ]
     run.folder.write(_USES, json.dumps({cache.folder.name: columns for cache, columns in uses}))

@@ -13,11 +13,11 @@ WORDS = pa.schema([("key", pa.string()), NODES.field("terms"), NODES.field("link
 VERSIONS = (str(terms.VERSION), str(links.VERSION))
 
 
-def analyze(cache: Cache, texts: Sequence[str]) -> None:
+def analyze(cache: Cache, texts: Sequence[str], *, linked: bool = True) -> None:
     """Store the words of `texts`, each under its text key."""
     columns = [
         [digest(text) for text in texts],
         [" ".join(terms.terms(text, keep_stop_words=True)) for text in texts],
-        [links.text_keys(text) for text in texts],
+        [links.text_keys(text) if linked else [] for text in texts],
     ]
     cache.put(pa.table(columns, schema=WORDS))
