@@ -44,11 +44,11 @@ def _against(answer: str, gold: str) -> Overlap:
 
 
 def _spaced(text: str) -> str:
-    return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", text).lower())
+    return str(_UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", text).lower()))
 
 
 def _content_words(text: str) -> list[str]:
-    return _ARTICLES.sub(" ", _PUNCTUATION.sub("", text)).split()
+    return str(_ARTICLES.sub(" ", _PUNCTUATION.sub("", text))).split()
 
 
 def _f_measure(shared: int, said: Sequence[str], wanted: Sequence[str]) -> float:
