@@ -8,7 +8,7 @@ import re
 from psirag_ops.keys import hash63
 from psirag_ops.text.names import mentions, openings, plain
 
-VERSION = 4  # raise it when the same text would give other keys, here or through `names`
+VERSION = 5  # raise it when the same text would give other keys, here or through `names`
 
 _QUALIFIER = re.compile(r"[(（][^()（）]*[)）]\s*$")
 

@@ -15,12 +15,13 @@ MAX_WORDS = 12
 
 
 class Form(IntEnum):
-    """How surely some words are a name, from least to most."""
+    """How a name is written. A chunk stores keys for the last three, of which a later one is surer."""
 
     PHRASE = 0  # any words in a row
-    PART = 1  # two words of a longer name
-    NAME = 2
-    CODE = 3  # a ticket number, part code, file name, address or handle
+    PATH = 1  # a file with its folder, which tells apart files of one name
+    PART = 2  # two words of a longer name
+    NAME = 3
+    CODE = 4  # a ticket number, part code, file name, address or handle
 
 
 class Name(NamedTuple):
@@ -45,7 +46,7 @@ _ALNUM = "A-Za-z0-9\u00c0-\u052f"  # Latin, Greek and Cyrillic; `re` scans a pla
 _TOKEN = re.compile(
     rf"(?<![{_ALNUM}_%@#.-])(?![A-Za-z]+[ ,])[#@]?[{_ALNUM}][{_ALNUM}_%@.-]{{2,120}}(?<![_%@.-])"
 )
-_FOLDER = re.compile(r"[\w%-]+/\Z")
+_PATH = re.compile(r"(?<![\w%-])[\w%-]{1,60}/[\w%.-]{1,120}\.[a-z]{2,5}\b")
 _CODE = re.compile(
     r"""@.+ | \#\d{3,} | \d{6,}
     | (?!\d{4}-\d\d-\d\d$) \d+(-\d+){2,}             # 4471-223-09, but no date
@@ -81,6 +82,9 @@ def phrases(text: str, *, cased: bool) -> dict[str, Name]:
     lower = [cased and match[0][0].islower() for match in matches]
     minor = [small and word in STOP_WORDS for word, small in zip(words, lower, strict=True)]
     found: dict[str, Name] = {}
+    for path in _PATH.finditer(text) if "/" in text else ():
+        name = plain(unquote(path[0]))
+        found.setdefault(name, Name(name, *path.span(), Form.PATH))
     for first, match in enumerate(matches):
         if minor[first]:
             continue
@@ -135,10 +139,7 @@ def _mentions(text: str) -> Iterator[tuple[str, int, int, Form]]:
         if match[0].isalpha():
             continue
         if _CODE.fullmatch(match[0]):
-            start, end = match.span()
-            yield unquote(match[0]), start, end, Form.CODE
-            if "." in match[0] and (folder := _FOLDER.search(text, max(start - 60, 0), start)):
-                yield unquote(folder[0] + match[0]), folder.start(), end, Form.CODE
+            yield unquote(match[0]), *match.span(), Form.CODE
         elif _NUMBER.fullmatch(match[0]):
             yield match[0], *match.span(), Form.PART
     if not text.isascii():

@@ -50,7 +50,8 @@ def test_a_long_name_meets_its_short_forms():
 
 
 def test_a_markdown_link_names_the_file_and_its_folder():
-    linked = mentions("see [this](../ops/run%20book.md#start)").keys()
+    text = "see [this](../ops/run%20book.md#start)"
+    linked = mentions(text).keys() | phrases(text, cased=True).keys()
     assert linked & document_names("ops/run book.md", "", "ops/run book.md").keys() == {
         "runbookmd",
         "opsrunbookmd",

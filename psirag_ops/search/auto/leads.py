@@ -94,17 +94,15 @@ def leads_from(view: View, anchor: Node, asked: Collection[str]) -> Iterator[Lea
             spelling = text[start:end] or own[plain]
             parts = set(terms(spelling))
             before = " ".join(text[max(start - 40, 0) : start].split()[-3:])
-            # People write a code to point at one thing, so sharing one is as good as naming a subject,
-            # or nearly so if another chunk is about that thing.
-            code = form == Form.CODE
+            # People write a code to point at one thing, however short it is and wherever it stands.
+            code = form in (Form.CODE, Form.PATH)
             # Without capitals to go by, any title of some length is taken for a name.
-            sure = form == Form.NAME or (len(parts) > 1 and (not cased or _is_caseless(spelling)))
-            described = plain in held.subjects and plain not in own
+            sure = code or form == Form.NAME or (len(parts) > 1 and (not cased or _is_caseless(spelling)))
             tie = Tie(
                 bias=1,
-                to_subject=subject or code,
-                to_named_subject=(code or sure) if subject else (code and not described),
-                fame=math.log(_fame(names[plain], held)) if subject or code else 0,
+                to_subject=subject,
+                to_named_subject=subject and sure,
+                fame=math.log(_fame(names[plain], held)) if subject else 0,
                 own_subject=subject and plain in own,
                 one_word=not code and len(parts) < 2,
                 nested=end > 0 and plain not in outermost,
@@ -121,7 +119,7 @@ def _fame(name: Name, held: _Holders) -> int:
     if name.plain in held.mentions:
         return max(len(held.mentions[name.plain]) - about, 0) + 1
     # A phrase has no key of its own, so nothing is known. A name that the store left out is over the limit.
-    return 4 if name.form == Form.PHRASE or about > MAX_MENTIONS / 2 else 2 * MAX_MENTIONS
+    return 4 if name.form < Form.PART or about > MAX_MENTIONS / 2 else 2 * MAX_MENTIONS
 
 
 def _is_caseless(spelling: str) -> bool:
