@@ -1,6 +1,8 @@
 """RAPTOR's clustering of one layer (Sarthi et al., 2024): UMAP, then Gaussian mixtures chosen by BIC."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -43,8 +45,10 @@ class Layer:
         There are fewer sets than rows, if any two rows fit together, so layers come to an end.
         """
         count, found = len(self.keys), list[Ints]()
-        with warnings.catch_warnings(), threadpool_limits(1):  # the matrices are tiny
-            warnings.simplefilter("ignore")  # UMAP and the mixtures warn of every small or flat cluster
+        if count <= DIMENSIONS + 1:
+            advance(count)
+            return self.parts()
+        with _quietly():
             wholes, done = self._global(np.arange(count), seed), 0
             for number, whole in enumerate(wholes, 1):
                 found += self._local(whole, count, seed)
@@ -88,6 +92,14 @@ class Layer:
         # Spread over more than ten components, a row may pass the threshold in none.
         members = (chances > _THRESHOLD) | (chances == chances.max(axis=1, keepdims=True))
         return [rows[column] for column in members[which].T if column.any()]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """UMAP and the mixtures warn of every small or flat cluster, and threads only slow them down."""
+    import_module("sklearn.mixture")  # the limit reaches only libraries that are loaded
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        yield
 
 
 def reduce(vectors: Floats, neighbours: int, seed: int) -> np.ndarray:

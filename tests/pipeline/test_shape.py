@@ -6,6 +6,8 @@ from psirag_ops.errors import InputError
 from psirag_ops.pairs.space import Space, pair_count
 from tests.support.corpus import TOPICS, sample_documents
 
+pytestmark = pytest.mark.usefixtures("arrow_checks")
+
 SMALL_CHUNKS = {"max_tokens": 32}
 
 

@@ -13,7 +13,7 @@ from tests.support.trees import make_vectors, unit_rows
 
 
 @pytest.fixture(autouse=True)
-def _extra():
+def _extra(arrow_checks):
     require(find_spec("umap"), "needs psirag-ops[raptor]")
 
 
