@@ -1,5 +1,6 @@
 """The tree a page at a time. Everything beneath a visible node is visible, so only the top needs care."""
 
+import re
 from dataclasses import dataclass
 
 from psirag_ops.search.outline import tops
@@ -7,6 +8,7 @@ from psirag_ops.store.nodes import Node, Occurrence
 from psirag_ops.store.protocol import View
 
 _EXCERPT = 200
+_HEADING = re.compile(r"\A#+ .*\n")  # the label says it already
 _MOST_OCCURRENCES = 100
 
 
@@ -81,7 +83,7 @@ def _text(node: Node) -> str:
 
 
 def _brief(node: Node) -> Brief:
-    excerpt = " ".join(_text(node)[:_EXCERPT].split())
+    excerpt = " ".join(_HEADING.sub("", _text(node))[:_EXCERPT].split())
     if node.layer:
         label = node.keywords[0] if node.keywords else excerpt
     else:

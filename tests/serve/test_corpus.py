@@ -69,14 +69,14 @@ def test_pages_of_nodes_make_up_the_whole(open_client):
     assert [node for page in pages for node in page.json()["nodes"]] == whole["nodes"]
 
 
-def test_an_empty_index_is_served(build, serve):
+def test_an_empty_index_is_served(build, serve, arrow_checks):
     client = serve(build([]))
     assert client.get("/healthz").status_code == 200
     assert client.get("/nodes").json()["nodes"] == []
     assert client.post("/search", json={"query": "pump"}).json()["hits"] == []
 
 
-def test_it_follows_a_publish_and_a_rollback(build, serve):
+def test_it_follows_a_publish_and_a_rollback(build, serve, arrow_checks):
     corpus = build(sample_documents(8))
     client = serve(corpus)
 

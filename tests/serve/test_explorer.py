@@ -10,7 +10,7 @@ from tests.support.corpus import sample_documents
 from tests.support.require import require
 from tests.support.serving import PUBLIC_KEY, SECRET, STAFF_KEY, two_rounds, until
 
-pytestmark = pytest.mark.services
+pytestmark = [pytest.mark.services, pytest.mark.usefixtures("arrow_checks")]
 
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 # Keeps the text of the map's last frame where a test can read it.

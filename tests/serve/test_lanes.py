@@ -51,7 +51,7 @@ def test_overload_is_shed_and_what_was_admitted_is_answered(freezable):
     assert client.post("/search", json=QUERY).status_code == 200
 
 
-def test_it_starts_before_the_first_version_and_then_serves_it(build, serve):
+def test_it_starts_before_the_first_version_and_then_serves_it(build, serve, arrow_checks):
     corpus = build()
     client = serve(Index(open_store(corpus.settings()), corpus.settings()))
     health, search = client.get("/healthz"), client.post("/search", json=QUERY)

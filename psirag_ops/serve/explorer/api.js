@@ -15,7 +15,11 @@ export const key = {
 async function send(path, body, signal) {
   const headers = key.get() ? { Authorization: `Bearer ${key.get()}` } : {};
   const options = body
-    ? { method: "POST", body: JSON.stringify(body), headers: { ...headers, "Content-Type": "application/json" } }
+    ? {
+        method: "POST",
+        body: JSON.stringify(body),
+        headers: { ...headers, "Content-Type": "application/json" },
+      }
     : { headers };
   const response = await fetch(path, { ...options, signal }).catch((error) => {
     throw signal?.aborted ? error : new ApiError(0, "the server did not answer; is it still running?");

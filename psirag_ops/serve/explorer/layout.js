@@ -6,7 +6,8 @@ export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 /** 0 while a cell is small and wears its label in the middle, 1 once it has a heading and labelled children. */
 export function openness(cell, box) {
   if (!cell.children) return 0;
-  return cell.parent?.children.length > 1 ? clamp((Math.min(box.w, box.h * 1.6) - 250) / 16, 0, 1) : 1;
+  const needed = Math.min(250, 100 * Math.sqrt(cell.children.length));
+  return cell.parent?.children.length > 1 ? clamp((Math.min(box.w, box.h * 1.6) - needed) / 16, 0, 1) : 1;
 }
 
 /** The boxes of a cell's children, in their order. */
@@ -17,7 +18,10 @@ export function childBoxes(cell, box) {
   const gap = Math.min(cell.coloured ? 1.5 : 2.5, side / 130);
   const [x, y] = [box.x + margin - gap, box.y + top - gap];
   const [w, h] = [box.w - 2 * (margin - gap), box.h - top - margin + 2 * gap];
-  cell.tiles ??= squarify(cell.children.map((child) => child.size), box.w / box.h);
+  cell.tiles ??= squarify(
+    cell.children.map((child) => child.size),
+    box.w / box.h,
+  );
   return cell.tiles.map((tile) => {
     const inset = Math.min(gap, (tile.w * w) / 6, (tile.h * h) / 6);
     return {

@@ -45,14 +45,23 @@ function follow() {
 
 function describe(status) {
   const live = status.versions.find(({ version }) => version === status.live);
-  const totals = [count(live.documents, "document"), count(live.chunks, "chunk"), count(panels.abstractsOf(live), "abstract")];
+  const totals = [
+    count(live.documents, "document"),
+    count(live.chunks, "chunk"),
+    count(panels.abstractsOf(live), "abstract"),
+  ];
   const reader = status.groups.length ? `reading as ${status.groups.join(", ")}` : null;
   byId("totals").textContent = [`Version ${live.version}`, ...totals, reader].filter(Boolean).join(" · ");
   byId("corpus").textContent = status.name === "default" ? "Ψ-RAG" : status.name;
   const mode = byId("mode").value || status.mode;
-  fill(byId("mode"), status.modes.map((name) => element("option", name))).value = mode;
+  fill(
+    byId("mode"),
+    status.modes.map((name) => element("option", name)),
+  ).value = mode;
   byId("ask").disabled = !status.can_ask;
-  byId("ask").title = status.can_ask ? "Let the agent answer" : "Start the server with --llm-url to ask questions";
+  byId("ask").title = status.can_ask
+    ? "Let the agent answer"
+    : "Start the server with --llm-url to ask questions";
   byId("key-button").hidden = !key.get();
 }
 
@@ -69,7 +78,8 @@ function select(cell, { show = true } = {}) {
       cell.layer > 0 && tree.open(cell),
     ]);
     signal.throwIfAborted();
-    const nothing = !details && !cell.children.length && element("p", "There is nothing here that you may read.");
+    const nothing =
+      !details && !cell.children.length && element("p", "There is nothing here that you may read.");
     const content = details
       ? panels.node(details, cell, select)
       : [element("h2", cell.label), nothing, panels.cellList(cell.children, select)];
@@ -96,7 +106,12 @@ async function light(hits, signal) {
   const marks = ids.map((id, place) => {
     const rank = hits.findIndex((hit) => hit.id === id);
     const link = hits[rank]?.link;
-    return { cell: cells[place], rank: rank + 1 || null, from: cells[ids.indexOf(link?.node)], link: link?.name };
+    return {
+      cell: cells[place],
+      rank: rank + 1 || null,
+      from: cells[ids.indexOf(link?.node)],
+      link: link?.name,
+    };
   });
   select(tree.root, { show: false });
   map.light(marks);
@@ -108,9 +123,12 @@ function showResults(kind, content) {
 
 const search = () =>
   task("query", async (signal) => {
-    const start = performance.now();
-    const found = await call("search", { query: byId("query").value, k: HITS, mode: byId("mode").value }, signal);
-    showResults("search", panels.results(found, performance.now() - start, visit));
+    const found = await call(
+      "search",
+      { query: byId("query").value, k: HITS, mode: byId("mode").value },
+      signal,
+    );
+    showResults("search", panels.results(found, visit));
     await light(found.hits, signal);
   });
 
@@ -146,7 +164,10 @@ function hover(cell, x, y) {
 function showTab(shown) {
   for (const name of TABS) {
     byId(name).hidden = name !== shown;
-    Object.assign(byId(`tab-${name}`), { ariaSelected: String(name === shown), tabIndex: name === shown ? 0 : -1 });
+    Object.assign(byId(`tab-${name}`), {
+      ariaSelected: String(name === shown),
+      tabIndex: name === shown ? 0 : -1,
+    });
   }
 }
 
@@ -201,7 +222,10 @@ document.addEventListener("keydown", (event) => {
   byId("query").select();
 });
 
-setTheme(localStorage.getItem("psirag-theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"));
+setTheme(
+  localStorage.getItem("psirag-theme") ??
+    (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"),
+);
 showTab("results");
 showResults("welcome", panels.welcome());
 follow();

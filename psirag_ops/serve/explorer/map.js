@@ -32,7 +32,15 @@ export class TreeMap {
   }
 
   show(tree) {
-    Object.assign(this, { tree, camera: WHOLE, marks: [], targets: [], selected: null, hovered: null, flight: null });
+    Object.assign(this, {
+      tree,
+      camera: WHOLE,
+      marks: [],
+      targets: [],
+      selected: null,
+      hovered: null,
+      flight: null,
+    });
     this.redraw();
   }
 
@@ -57,7 +65,10 @@ export class TreeMap {
     for (let round = 0; round < 8; round += 1) {
       const boxes = shown.map((cell) => boxOf(cell, this.#world(camera)));
       const [left, top] = [Math.min(...boxes.map((b) => b.x)), Math.min(...boxes.map((b) => b.y))];
-      const [right, bottom] = [Math.max(...boxes.map((b) => b.x + b.w)), Math.max(...boxes.map((b) => b.y + b.h))];
+      const [right, bottom] = [
+        Math.max(...boxes.map((b) => b.x + b.w)),
+        Math.max(...boxes.map((b) => b.y + b.h)),
+      ];
       const factor = share * Math.min(width / (right - left), height / (bottom - top));
       camera = this.#moved(camera, factor, [(left + right) / 2, (top + bottom) / 2], [width / 2, height / 2]);
     }
@@ -83,7 +94,10 @@ export class TreeMap {
   #draw() {
     const { canvas, tree, marks, selected, hovered } = this;
     const [width, height] = [canvas.clientWidth, canvas.clientHeight];
-    const pixels = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+    const pixels = {
+      width: Math.round(width * devicePixelRatio),
+      height: Math.round(height * devicePixelRatio),
+    };
     if (canvas.width !== pixels.width || canvas.height !== pixels.height) Object.assign(canvas, pixels);
     if (this.flight) this.#fly();
     const context = canvas.getContext("2d");
@@ -118,11 +132,17 @@ export class TreeMap {
     const zoom = clamp(camera.zoom * factor, 1, MOST_ZOOM);
     const along = (corner, axis, size) =>
       clamp(corner + from[axis] / size / camera.zoom - to[axis] / size / zoom, 0, 1 - 1 / zoom);
-    return { zoom, x: along(camera.x, 0, this.canvas.clientWidth), y: along(camera.y, 1, this.canvas.clientHeight) };
+    return {
+      zoom,
+      x: along(camera.x, 0, this.canvas.clientWidth),
+      y: along(camera.y, 1, this.canvas.clientHeight),
+    };
   }
 
   #cellAt({ offsetX: x, offsetY: y }) {
-    return this.targets.findLast(({ box }) => x >= box.x && y >= box.y && x < box.x + box.w && y < box.y + box.h)?.cell;
+    return this.targets.findLast(
+      ({ box }) => x >= box.x && y >= box.y && x < box.x + box.w && y < box.y + box.h,
+    )?.cell;
   }
 
   #wheel(event) {

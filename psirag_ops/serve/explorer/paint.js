@@ -13,7 +13,8 @@ const THEMES = {
   light: { open: [0.925, 0.018], cell: [0.83, 0.06], grain: "#ffffff38", ink: [0.24, 0.06], lit: "#f5a300" },
 };
 
-const tone = ([lightness, chroma], hue) => `oklch(${lightness.toFixed(3)} ${chroma.toFixed(3)} ${hue.toFixed(0)})`;
+const tone = ([lightness, chroma], hue) =>
+  `oklch(${lightness.toFixed(3)} ${chroma.toFixed(3)} ${hue.toFixed(0)})`;
 
 /** Returns the cells that can be clicked, outermost first, and those whose children are wanted, largest first. */
 export function paint(context, scene) {
@@ -37,7 +38,8 @@ function paintChildren(frame, cell, box, labelled) {
   if (cell.layer === 0 || Math.sqrt(box.w * box.h) < DETAIL) return;
   if (!cell.children) return void frame.wanted.push({ cell, area: box.w * box.h });
   childBoxes(cell, box).forEach((inner, place) => {
-    const seen = inner.x < frame.width && inner.y < frame.height && inner.x + inner.w > 0 && inner.y + inner.h > 0;
+    const seen =
+      inner.x < frame.width && inner.y < frame.height && inner.x + inner.w > 0 && inner.y + inner.h > 0;
     if (seen) (labelled ? paintCell : paintGrain)(frame, cell.children[place], inner);
   });
 }
@@ -85,7 +87,7 @@ function paintLabel({ context, width, height }, cell, whole) {
   const box = within(whole, width, height, 0);
   if (box.w < 46 || box.h < 22) return;
   const [first, ...others] = cell.names;
-  const size = Math.round(clamp(Math.min(box.w / 9, box.h / 3.5), 10, 16));
+  const size = Math.round(clamp(Math.min(box.w / 10, box.h / 3.5), 10, 16));
   const [room, leading] = [box.w * 0.92 - 5, size * 1.25];
   const most = Math.floor((box.h - 8) / leading);
   const [bold, plain] = [`600 ${size}px ${FONT}`, `${Math.max(10, size - 3)}px ${FONT}`];
@@ -93,7 +95,7 @@ function paintLabel({ context, width, height }, cell, whole) {
   const title = wrap(context, first, room, Math.min(3, most));
   context.font = plain;
   const below = cell.layer ? others.slice(0, 2) : wrap(context, cell.excerpt, Math.min(room, 320), 5);
-  const spare = box.w < 84 ? 0 : Math.max(0, most - title.length - 1);
+  const spare = box.w < (cell.layer ? 84 : 180) ? 0 : Math.max(0, most - title.length - 1);
   const lines = [...title, ...below.slice(0, spare).map((line) => shorten(context, line, room))];
   context.textAlign = "center";
   lines.forEach((line, row) => {
@@ -117,7 +119,10 @@ function wrap(context, text, room, most) {
       if (full && lines.length < most) lines.push(segment);
       else lines[lines.length - 1] += segment;
     }
-    wrapped.set(key, lines.filter(Boolean).map((line) => shorten(context, line.trim(), width)));
+    wrapped.set(
+      key,
+      lines.filter(Boolean).map((line) => shorten(context, line.trim(), width)),
+    );
   }
   return wrapped.get(key);
 }
@@ -134,7 +139,12 @@ function shorten(context, text, room) {
 /** The part of a box that is on screen, or at most `slack` beyond it. */
 function within(box, width, height, slack) {
   const [x, y] = [Math.max(box.x, -slack), Math.max(box.y, -slack)];
-  return { x, y, w: Math.min(box.x + box.w, width + slack) - x, h: Math.min(box.y + box.h, height + slack) - y };
+  return {
+    x,
+    y,
+    w: Math.min(box.x + box.w, width + slack) - x,
+    h: Math.min(box.y + box.h, height + slack) - y,
+  };
 }
 
 function trace({ context, width, height }, box) {
@@ -155,9 +165,12 @@ function paintMarks(frame) {
   const pins = new Map();
   for (const mark of frame.marks) {
     const box = boxOf(mark.cell, frame.world);
-    const roomy = box.w > 46 && box.h > 22; // it has a label, which the pin must not cover
-    const pin = roomy ? { x: box.x + PIN / 2, y: box.y + PIN / 2 } : { x: box.x + box.w / 2, y: box.y + box.h / 2 };
-    const crowded = () => [...pins.values()].some((other) => Math.hypot(other.x - pin.x, other.y - pin.y) < 2 * PIN);
+    const roomy = box.w > 46 && box.h > 46; // it has a label, which the pin must not cover
+    const pin = roomy
+      ? { x: box.x + PIN + 6, y: box.y + PIN + 6 }
+      : { x: box.x + box.w / 2, y: box.y + box.h / 2 };
+    const crowded = () =>
+      [...pins.values()].some((other) => Math.hypot(other.x - pin.x, other.y - pin.y) < 2 * PIN);
     const [x, y] = [pin.x, pin.y];
     for (let turn = 1; crowded(); turn += 1) {
       Object.assign(pin, { x: x + Math.cos(turn) * turn * 2, y: y + Math.sin(turn) * turn * 2 });
@@ -186,7 +199,10 @@ function paintArrow({ context, theme }, from, to, name) {
   if (Math.hypot(dx, dy) < 3 * PIN) return;
   const bend = { x: from.x + dx / 2 + dy / 5, y: from.y + dy / 2 - dx / 5 };
   const angle = Math.atan2(to.y - bend.y, to.x - bend.x);
-  const back = (point, by, turn = 0) => [point[0] - by * Math.cos(angle + turn), point[1] - by * Math.sin(angle + turn)];
+  const back = (point, by, turn = 0) => [
+    point[0] - by * Math.cos(angle + turn),
+    point[1] - by * Math.sin(angle + turn),
+  ];
   const tip = back([to.x, to.y], PIN + 3);
   Object.assign(context, { strokeStyle: theme.lit, fillStyle: theme.lit, lineWidth: 2 });
   context.beginPath();
@@ -196,10 +212,14 @@ function paintArrow({ context, theme }, from, to, name) {
   context.beginPath();
   for (const corner of [tip, back(tip, 11, 0.42), back(tip, 11, -0.42)]) context.lineTo(...corner);
   context.fill();
-  if (!name || Math.hypot(dx, dy) < 130) return;
   Object.assign(context, { font: `600 11px ${FONT}`, textAlign: "center", lineWidth: 1 });
   const text = shorten(context, name, 170);
-  const [x, y, w] = [from.x + dx / 2 + dy / 10, from.y + dy / 2 - dx / 10, context.measureText(text).width + 18];
+  const [x, y, w] = [
+    from.x + dx / 2 + dy / 10,
+    from.y + dy / 2 - dx / 10,
+    context.measureText(text).width + 18,
+  ];
+  if (Math.hypot(dx, dy) < w + 6 * PIN) return; // the name would hide the arrow
   context.fillStyle = tone([theme.open[0], 0.02], 80);
   context.beginPath();
   context.roundRect(x - w / 2, y - 11, w, 22, 11);

@@ -4,17 +4,30 @@ import { count, element, figure } from "./dom.js";
 import { caption } from "./tree.js";
 
 const AUTO = { dir: "auto" };
+const HEADING = /^#+ .*\n/; // the card's title says it already
 const STEPS = { rewrite: "Rephrased", search: "Searched", read: "Noted" };
-const list = (items) => element("ol.list", items.map((item) => element("li", item)));
+const list = (items) =>
+  element(
+    "ol.list",
+    items.map((item) => element("li", item)),
+  );
 const facts = (pairs) =>
-  element("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => [element("dt", name), element("dd", value)]));
-const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-const titleOf = (hit) => hit.title || hit.document_id || hit.keywords?.slice(0, 3).join(" · ") || "An abstract";
+  element(
+    "dl.facts",
+    pairs.filter(([, value]) => value).map(([name, value]) => [element("dt", name), element("dd", value)]),
+  );
+const moment = (time) =>
+  new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+const titleOf = (hit) =>
+  hit.title || hit.document_id || hit.keywords?.slice(0, 3).join(" · ") || "An abstract";
 
 export function welcome() {
   return [
     element("h2", "A map of the corpus"),
-    element("p", "Each tile is a group of similar passages, named by its keywords. Zoom in to split it, down to single chunks."),
+    element(
+      "p",
+      "Each tile is a group of similar passages, named by its keywords. Zoom in to split it, down to single chunks.",
+    ),
     element("p", "Search, and the hits light up, with an arrow wherever one document led to another."),
     element("h3", "Keyboard"),
     facts([
@@ -39,17 +52,16 @@ export function hitList(hits, visit) {
           element("strong", AUTO, titleOf(hit)),
           element("span.muted", hit.score?.toFixed(2)),
         ),
-        element("span.excerpt", AUTO, hit.text.slice(0, 400)),
+        element("span.excerpt", AUTO, hit.text.replace(HEADING, "").slice(0, 400)),
         hit.via && element(hit.link ? "span.via.linked" : "span.via", hit.link && "↳ ", hit.via),
       ),
     ),
   );
 }
 
-export function results({ hits, version }, milliseconds, visit) {
+export function results({ hits, version }, visit) {
   if (!hits.length) return [element("p", "Nothing that you may read matches this query.")];
-  const summary = `${count(hits.length, "hit")} from version ${version} in ${figure(Math.round(milliseconds))} ms`;
-  return [element("p.muted", summary), hitList(hits, visit)];
+  return [element("p.muted", `${count(hits.length, "hit")} from version ${version}`), hitList(hits, visit)];
 }
 
 /** `answer` is undefined while the agent is still at work, and null if it failed. */
@@ -59,12 +71,17 @@ export function conversation(steps, answer, visit) {
     answer && element("p.answer", AUTO, answer.answer ?? "The corpus has no answer to this."),
     answer?.citations.length > 0 && [element("h3", "Citations"), hitList(answer.citations, visit)],
     steps.length > 0 && element("h3", "Steps"),
-    element("ol.steps", steps.map((step) => agentStep(step, visit))),
+    element(
+      "ol.steps",
+      steps.map((step) => agentStep(step, visit)),
+    ),
   ];
 }
 
 function agentStep(step, visit) {
-  const seen = step.hits.map((hit) => element("button.chip", { onclick: () => visit(hit.id), title: hit.via }, titleOf(hit)));
+  const seen = step.hits.map((hit) =>
+    element("button.chip", { onclick: () => visit(hit.id), title: hit.via }, titleOf(hit)),
+  );
   return element(
     "li",
     element("p", element("strong", `${STEPS[step.kind]} `), element("bdi", step.text)),
@@ -76,10 +93,20 @@ export function node(details, { layer, size, names, children }, visit) {
   const unlisted = details.occurrences_total - details.occurrences.length;
   return [
     element("h2", AUTO, names[0]),
-    element("p.muted", layer ? `Abstract of ${count(size, "chunk")} · layer ${layer} · writer: ${details.writer}` : "Chunk"),
-    names.length > 1 && element("div.chips", names.slice(1).map((word) => element("span.chip", AUTO, word))),
+    element(
+      "p.muted",
+      layer ? `Abstract of ${count(size, "chunk")} · layer ${layer} · writer: ${details.writer}` : "Chunk",
+    ),
+    names.length > 1 &&
+      element(
+        "div.chips",
+        names.slice(1).map((word) => element("span.chip", AUTO, word)),
+      ),
     element("p.passage", AUTO, details.text),
-    layer === 0 && [element("h3", details.occurrences_total > 1 ? "Sources" : "Source"), list(details.occurrences.map(source))],
+    layer === 0 && [
+      element("h3", details.occurrences_total > 1 ? "Sources" : "Source"),
+      list(details.occurrences.map(source)),
+    ],
     unlisted > 0 && element("p.muted", `and ${count(unlisted, "other place")}`),
     layer > 0 && [element("h3", "Beneath it"), cellList(children, visit)],
   ];
@@ -91,7 +118,11 @@ export function cellList(cells, visit) {
       element(
         "button.card",
         { onclick: () => visit(cell) },
-        element("span.row", element("strong", AUTO, caption(cell)), cell.id && cell.layer > 0 && element("span.muted", figure(cell.size))),
+        element(
+          "span.row",
+          element("strong", AUTO, caption(cell)),
+          cell.id && cell.layer > 0 && element("span.muted", figure(cell.size)),
+        ),
         element("span.excerpt", AUTO, cell.excerpt),
       ),
     ),
@@ -143,9 +174,17 @@ function version(manifest, live) {
     element("div.share", share),
     facts([
       ["Reused", `${figure(reused)} of ${count(abstracts, "abstract")}`],
-      ["Documents", changed.length ? changed.map(([how, n]) => element(`span.${how}`, `${figure(n)} ${how} `)) : "unchanged"],
+      [
+        "Documents",
+        changed.length
+          ? changed.map(([how, n]) => element(`span.${how}`, `${figure(n)} ${how} `))
+          : "unchanged",
+      ],
       ["Spent", `${count(usage.embedded, "embedding")}, ${count(usage.abstracted, "abstract")}`],
-      ["Tokens", tokens > 0 && `${figure(usage.prompt_tokens)} read, ${figure(usage.completion_tokens)} written`],
+      [
+        "Tokens",
+        tokens > 0 && `${figure(usage.prompt_tokens)} read, ${figure(usage.completion_tokens)} written`,
+      ],
       ["Fell back", usage.fallbacks > 0 && count(usage.fallbacks, "abstract")],
       ["Holds", `${count(manifest.documents, "document")}, ${count(manifest.chunks, "chunk")}`],
       ["Built by", `${manifest.builder}, ${manifest.writer}`],

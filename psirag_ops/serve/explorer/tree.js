@@ -12,7 +12,14 @@ export class Tree {
   /** `changed()` is called when more has loaded, and `outdated()` when the server has another version. */
   constructor(version, changed, outdated) {
     Object.assign(this, { version, changed, outdated, loading: 0 });
-    this.root = { id: null, label: "Everything", layer: Infinity, depth: 0, hue: GREY, names: ["Everything"] };
+    this.root = {
+      id: null,
+      label: "Everything",
+      layer: Infinity,
+      depth: 0,
+      hue: GREY,
+      names: ["Everything"],
+    };
   }
 
   /** Load a cell's children, once. */
@@ -29,7 +36,9 @@ export class Tree {
 
   /** Start on the first few of `cells`. Each arrival causes a redraw, which asks again. */
   prefetch(cells) {
-    for (const cell of cells.filter((cell) => !cell.opening).slice(0, Math.max(0, MOST_LOADING - this.loading))) {
+    for (const cell of cells
+      .filter((cell) => !cell.opening)
+      .slice(0, Math.max(0, MOST_LOADING - this.loading))) {
       this.open(cell).catch(() => {});
     }
   }
@@ -55,7 +64,8 @@ export class Tree {
       const nodes = page.nodes.toSorted((a, b) => b.size - a.size);
       if (!cell.parent) cell.size = nodes.reduce((sum, node) => sum + node.size, 0);
       const grafted = new Set(owner.children.map((child) => child.id));
-      for (const node of nodes) if (!grafted.has(node.id)) this.#adopt(cell, node, distinctive(node, nodes, cell));
+      for (const node of nodes)
+        if (!grafted.has(node.id)) this.#adopt(cell, node, distinctive(node, nodes, cell));
       const offset = (cell.offset ?? 0) + nodes.length;
       if (offset < page.total) {
         const size = nodes.reduce((sum, node) => sum + node.size, 0) / 8;
@@ -79,9 +89,10 @@ export class Tree {
 
   #adopt(parent, node, keywords = node.keywords ?? []) {
     // Branches that hold much of the corpus stay grey. Those below them get a hue each, which their own shade.
-    const coloured = parent.coloured || node.layer === 0 || node.size <= this.root.size / 4;
+    const coloured = parent.coloured || node.layer <= 1 || node.size <= this.root.size / 4;
     const shade = (((parent.children.length * 7) % 5) - 2) * 3;
-    const dealt = HUES[((parent.id ? parseInt(parent.id[0], 16) : 0) + parent.children.length) % HUES.length];
+    const first = parent.id && parent.depth > 1 ? parseInt(parent.id[0], 16) : 0;
+    const dealt = HUES[(first + parent.children.length) % HUES.length];
     const hue = parent.coloured ? parent.hue + shade : coloured ? dealt : GREY;
     const names = keywords.length ? keywords : [node.label];
     const cell = { ...node, parent, depth: parent.depth + 1, hue, coloured, names };
@@ -93,7 +104,8 @@ export class Tree {
 /** A node's keywords, with those last that would not tell it from its siblings or its ancestors. */
 function distinctive(node, siblings, parent) {
   const above = lineage(parent).map((cell) => cell.names[0]);
-  const shared = (word) => siblings.filter((other) => other.keywords.includes(word)).length + 2 * above.includes(word);
+  const shared = (word) =>
+    siblings.filter((other) => other.keywords.includes(word)).length + 2 * above.includes(word);
   const cost = new Map(node.keywords.map((word, place) => [word, place + 4 * shared(word)]));
   return node.keywords.toSorted((a, b) => cost.get(a) - cost.get(b));
 }
