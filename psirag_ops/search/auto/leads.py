@@ -22,6 +22,7 @@ MAX_SUBJECTS = 2000
 _QUESTION_READ = 1500
 _ANCHOR_READ = 12_000
 _FAR = 1000  # characters into a chunk, past which position counts no further
+_USUAL_FAME = 4
 _NONE: Ints = np.empty(0, np.int64)
 _PREFIX = 5  # letters of a term that must agree for "directed" to echo "director"
 
@@ -71,55 +72,71 @@ def named_in(view: View, question: str) -> list[Named]:
 
 def leads_from(view: View, anchor: Node, asked: Collection[str]) -> Iterator[Lead]:
     """`asked` is the question's terms."""
-    text, place = anchor.text[:_ANCHOR_READ], anchor.occurrences[0]
-    header = len(anchor.text) - len(anchor.passage(place))
-    titles = document_names(place.document_id, place.title, place.source)
-    own = openings(text) | titles
-    written, cased = mentions(text), not text.islower()
-    names = {plain: Name(plain, 0, 0, Form.NAME) for plain in own} | phrases(text, cased=cased) | written
-    held = _holders(view, names, written.keys() | own.keys())
-    subjects, longest = _outermost(names[plain] for plain in held.subjects), _outermost(written.values())
-    siblings = max((held.subjects.get(plain, _NONE) for plain in titles), key=len, default=_NONE)
-    echoes = {term[:_PREFIX] for term in asked} - {term[:_PREFIX] for term in terms(place.title)}
-
-    for found, outermost in zip(held, (subjects, subjects, longest), strict=True):
-        subject = found is not held.mentions
+    reading = _Reading(view, anchor, asked)
+    held = reading.held
+    for found, subject in (held.subjects, True), (held.beginnings, True), (held.mentions, False):
         for plain, holders in found.items():
-            _, start, end, form = names[plain]
-            if start < header and not (subject and plain in titles) and len(siblings) > 1:
-                # Chunks of one document share every name in its title, and that says nothing new.
-                holders = holders[np.isin(holders, siblings, invert=True, kind="sort")]
-            if not len(holders) or (len(holders) == 1 and holders[0] == anchor.ref):
-                continue
-            spelling = text[start:end] or own[plain]
-            parts = set(terms(spelling))
-            before = " ".join(text[max(start - 40, 0) : start].split()[-3:])
-            # People write a code to point at one thing, however short it is and wherever it stands.
-            code = form in (Form.CODE, Form.PATH)
-            # Without capitals to go by, any title of some length is taken for a name.
-            sure = code or form == Form.NAME or (len(parts) > 1 and (not cased or _is_caseless(spelling)))
-            tie = Tie(
-                bias=1,
-                to_subject=subject,
-                to_named_subject=subject and sure,
-                fame=math.log(_fame(names[plain], held)) if subject else 0,
-                own_subject=subject and plain in own,
-                one_word=not code and len(parts) < 2,
-                nested=end > 0 and plain not in outermost,
-                in_question=sum(term in asked for term in parts) / max(len(parts), 1),
-                introduced=any(term[:_PREFIX] in echoes for term in terms(before) if term not in parts),
-                position=0 if code else math.log1p(min(start, _FAR) / 50),
-            )
-            yield Lead(spelling, tie, holders)
+            if reading.is_in_header(plain) and not (subject and plain in reading.titles):
+                # The chunks of one document share every name in its title, which says nothing new.
+                holders = holders[np.isin(holders, reading.siblings, invert=True, kind="sort")]
+            if len(holders) > 1 or (len(holders) == 1 and holders[0] != anchor.ref):
+                yield Lead(reading.spelling(plain), reading.tie(plain, subject), holders)
 
 
-def _fame(name: Name, held: _Holders) -> int:
-    """Chunks that mention a name and are not about it, since every chunk of a document repeats its title."""
-    about = len(held.subjects.get(name.plain, ()))
-    if name.plain in held.mentions:
-        return max(len(held.mentions[name.plain]) - about, 0) + 1
-    # A phrase has no key of its own, so nothing is known. A name that the store left out is over the limit.
-    return 4 if name.form < Form.PART or about > MAX_MENTIONS / 2 else 2 * MAX_MENTIONS
+class _Reading:
+    """The names in one anchor, who else holds them, and how each is written."""
+
+    def __init__(self, view: View, anchor: Node, asked: Collection[str]) -> None:
+        text, place = anchor.text[:_ANCHOR_READ], anchor.occurrences[0]
+        self._text, self._asked, self._cased = text, asked, not text.islower()
+        self._header = len(anchor.text) - len(anchor.passage(place))
+        self._echoes = {term[:_PREFIX] for term in asked} - {term[:_PREFIX] for term in terms(place.title)}
+        self.titles = document_names(place.document_id, place.title, place.source)
+        self._own = openings(text) | self.titles
+        written, unwritten = mentions(text), {plain: Name(plain, 0, 0, Form.NAME) for plain in self._own}
+        self._names = unwritten | phrases(text, cased=self._cased) | written
+        self.held = _holders(view, self._names, written.keys() | self._own.keys())
+        subjects = self.held.subjects
+        self.siblings = max((subjects.get(plain, _NONE) for plain in self.titles), key=len, default=_NONE)
+        self._whole_subjects = _outermost(self._names[plain] for plain in subjects)
+        self._whole_mentions = _outermost(written.values())
+
+    def is_in_header(self, plain: str) -> bool:
+        return len(self.siblings) > 1 and self._names[plain].start < self._header
+
+    def spelling(self, plain: str) -> str:
+        return self._text[self._names[plain].start : self._names[plain].end] or self._own[plain]
+
+    def tie(self, plain: str, subject: bool) -> Tie:
+        _, start, end, form = self._names[plain]
+        spelling = self.spelling(plain)
+        parts = set(terms(spelling))
+        before = terms(" ".join(self._text[max(start - 40, 0) : start].split()[-3:]))
+        # People write a code to point at one thing, however short it is and wherever it stands.
+        code = form in (Form.CODE, Form.PATH)
+        # Without capitals to go by, any title of some length is taken for a name.
+        sure = code or form == Form.NAME or (len(parts) > 1 and (not self._cased or _is_caseless(spelling)))
+        return Tie(
+            bias=1,
+            to_subject=subject,
+            to_named_subject=subject and sure,
+            fame=math.log(self._fame(plain)) if subject else 0,
+            own_subject=subject and plain in self._own,
+            one_word=not code and len(parts) < 2,
+            nested=end > 0 and plain not in (self._whole_subjects if subject else self._whole_mentions),
+            in_question=sum(term in self._asked for term in parts) / max(len(parts), 1),
+            introduced=any(term[:_PREFIX] in self._echoes for term in before if term not in parts),
+            position=0 if code else math.log1p(min(start, _FAR) / 50),
+        )
+
+    def _fame(self, plain: str) -> int:
+        """Chunks that mention a name and are not about it, as every chunk of a document has its title."""
+        about = len(self.held.subjects[plain])
+        if plain in self.held.mentions:
+            return max(len(self.held.mentions[plain]) - about, 0) + 1
+        # A phrase has no key of its own, so nothing is known. A name that the store left out is too common.
+        unknown = self._names[plain].form < Form.PART or about > MAX_MENTIONS / 2
+        return _USUAL_FAME if unknown else 2 * MAX_MENTIONS
 
 
 def _is_caseless(spelling: str) -> bool:

@@ -29,6 +29,7 @@ _ANCHORS = 4  # of the first picks, whose links are followed
 _LEAST_CHANCE = 0.05  # below it, a later pick's links are not worth the calls to the store
 _ROOM = 40  # chunks that one anchor's links may bring into the pool unseen
 _FEW = 15  # holders that one name may bring in; of a larger crowd, only the closest to the question come
+_NAMED = 0.5  # the strength of a name in the question from which it explains a hit
 _BEST_LEADS = 5  # the only ones whose crowds are searched
 
 
@@ -171,5 +172,5 @@ def _choose(options: Options, row: int) -> Pick:
         row,
         1 / (1 + math.exp(min(-options.odds[row], 50))),
         lead,
-        bool(np.take(options.direct.named, row) > 0.5),
+        bool(np.take(options.direct.named, row) > _NAMED),
     )
