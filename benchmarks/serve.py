@@ -19,7 +19,10 @@ _WARM_SECONDS = 2
 def measure(server: Server, queries: Sequence[str], mode: str, seconds: float) -> Load:
     bodies = [{"query": query, "k": 5, "mode": mode} for query in queries]
     load(server.url, bodies[::-1], _WARM_SECONDS)
-    return load(server.url, bodies, seconds)
+    result = load(server.url, bodies, seconds)
+    if not result.latencies:
+        raise SystemExit(f"every request in mode {mode} failed, as with {result.failures[0]}")
+    return result
 
 
 def main() -> None:

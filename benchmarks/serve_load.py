@@ -91,11 +91,16 @@ def load(
     async def client(session: aiohttp.ClientSession) -> None:
         while (start := time.perf_counter()) < began + seconds or busy():
             try:
-                async with session.post(f"{url}/search", data=next(turns), raise_for_status=True) as response:
-                    inspect(await response.read())
-                latencies.append(time.perf_counter() - start)
+                async with session.post(f"{url}/search", data=next(turns)) as response:
+                    content = await response.read()
             except (aiohttp.ClientError, TimeoutError) as error:
                 failures.append(repr(error))
+                continue
+            if response.ok:
+                latencies.append(time.perf_counter() - start)
+                inspect(content)
+            else:
+                failures.append(f"{response.status} {content.decode()}")
 
     async def clients() -> None:
         async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
