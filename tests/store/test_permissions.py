@@ -8,9 +8,12 @@ from typing import get_args
 
 import pytest
 
+from psirag_ops.pipeline.rollback import roll_back
 from psirag_ops.search.outline import outline, tops
 from psirag_ops.settings.search import Mode
 from tests.support.corpus import TOPICS
+
+pytestmark = pytest.mark.usefixtures("arrow_checks")
 
 GROUPS = ["hr", "legal", "board", "HR"]
 SECRET = re.compile(r"zq[a-z]+", re.IGNORECASE)
@@ -104,8 +107,6 @@ def test_no_response_has_a_word_of_a_hidden_document_and_no_readable_one_is_lost
 
 
 def test_a_rollback_keeps_the_latest_readers(corpus):
-    from psirag_ops.pipeline.rollback import roll_back
-
     rng = random.Random(9)
     corpus.refresh(with_readers(documents(random.Random(0)), rng))
     corpus.refresh(latest := with_readers(documents(random.Random(1)), rng))

@@ -23,6 +23,7 @@ SCOPES = {
     "range": Scope.of(["hr"], ["size>=-4", "size<60"]),
     "from zero": Scope.of(where={"size": {"gte": -0.0, "lte": 0}}),
     "odd value": Scope.of([ODD], {ODD: ODD}),
+    "long lists": Scope.of(["hr", *map(str, range(200))], {"mark": list(range(30, 500))}),
     "no value": Scope.of(where={"team": []}),
     "unknown field": Scope.of(where="absent<5"),
 }

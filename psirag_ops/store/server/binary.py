@@ -12,6 +12,7 @@ from psycopg.adapt import Dumper
 from psirag_ops.arrays import Floats, Ints
 
 _BIGINT = postgres.types["int8"]
+_ELEMENT = np.dtype([("length", ">i4"), ("value", ">i8")])
 _COPY_START, _COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 _COPY_ROWS = 100_000
 
@@ -50,12 +51,14 @@ def copy_pairs(first: Ints, second: Ints) -> Iterator[bytes]:
 
 
 class _BigintsDumper(Dumper):
+    """Takes arrays as parameters, and also lists for a COPY's `int8[]` columns."""
+
     format = pq.Format.BINARY
     oid = _BIGINT.array_oid
 
     def dump(self, values: Any) -> bytes:
-        elements = np.empty(len(values), ">i4, >i8")
-        elements["f0"], elements["f1"] = 8, values
+        elements = np.empty(len(values), _ELEMENT)
+        elements["length"], elements["value"] = 8, values
         return struct.pack(">5i", 1, 0, _BIGINT.oid, len(values), 1) + elements.tobytes()
 
 

@@ -16,20 +16,13 @@ def collect(connection: Connection, mirror: Mirror) -> None:
            (SELECT coalesce(range_agg(int4range(step, step + 1)), '{}') FROM versions)"""
     )
     mirror.catch_up()
-    tables = _drop_unused_vectors(connection)
-    unheld = f"SELECT {packed('key', 'vector')} FROM nodes WHERE isempty(versions)"
-    keys, vectors = unpack(connection.value(unheld)).reshape(-1, 2).T
-    if not len(keys):
-        return
-    mirror.delete(keys)
-    with connection.transaction():
-        for table, column in (("nodes", "key"), ("bodies", "key"), ("links", "node")):
-            deletion = f"DELETE FROM {table} USING unnest(%s) unheld WHERE {column} = unheld"
-            connection.execute(deletion, (keys,), prepare=False)
-        for table in tables:
-            deletion = f"""DELETE FROM {table} v USING unnest(%s) unheld
-                WHERE v.key = unheld AND NOT EXISTS (SELECT FROM nodes n WHERE n.vector = v.key)"""
-            connection.execute(deletion, (vectors,), prepare=False)
+    if len(keys := unpack(connection.value(f"SELECT {packed('key')} FROM nodes WHERE isempty(versions)"))):
+        mirror.delete(keys)
+        with connection.transaction():
+            for table, column in (("nodes", "key"), ("bodies", "key"), ("links", "node")):
+                deletion = f"DELETE FROM {table} USING unnest(%s) unheld WHERE {column} = unheld"
+                connection.execute(deletion, (keys,), prepare=False)
+    _delete_unused_vectors(connection)
 
 
 def _forget_versions(connection: Connection) -> None:
@@ -44,11 +37,9 @@ def _forget_versions(connection: Connection) -> None:
             )
 
 
-def _drop_unused_vectors(connection: Connection) -> set[str]:
-    """Returns the tables that are left."""
+def _delete_unused_vectors(connection: Connection) -> None:
     used = {table for (table,) in connection.execute("SELECT vectors FROM versions")}
     listing = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema AND tablename ~ %s"
     for (table,) in connection.execute(listing, ("^vectors_[0-9]+$",)).fetchall():
-        if table not in used:
-            connection.execute(f"DROP TABLE {table}")
-    return used
+        unnamed = f"DELETE FROM {table} v WHERE NOT EXISTS (SELECT FROM nodes n WHERE n.vector = v.key)"
+        connection.execute(unnamed if table in used else f"DROP TABLE {table}", prepare=False)

@@ -3,12 +3,14 @@
 import base64
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import orjson
 import urllib3
-from urllib3.exceptions import HTTPError, SSLError
+from urllib3.exceptions import HTTPError, ProtocolError, SSLError
 
 from psirag_ops.errors import InputError, PsiragError, UnavailableError
 
@@ -105,8 +107,11 @@ class OpenSearch:
         self._http.clear()
 
     def _send(self, method: str, path: str, payload: bytes | None) -> urllib3.BaseHTTPResponse:
+        send = partial(self._http.request, method, self._address + path, body=payload, redirect=False)
         try:
-            return self._http.request(method, self._address + path, body=payload, redirect=False)
+            with suppress(ProtocolError):  # a kept connection may have been cut while it was idle
+                return send()
+            return send()
         except HTTPError as error:
             advice = (
                 "Check https or http, and name a private authority with ?ca_certs=FILE"

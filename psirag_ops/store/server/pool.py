@@ -22,7 +22,7 @@ _SETTINGS = {
     "default_transaction_isolation": "read committed",
     "idle_session_timeout": "0",  # a pin's connection is idle for as long as its view is open
     "jit": "off",
-    "hnsw.ef_search": "200",
+    "enable_seqscan": "off",  # a scan under a LIMIT looks cheap to the planner, and is not for a rare tag
     "hnsw.iterative_scan": "relaxed_order",  # go on through the graph until enough nodes are in scope
     "hnsw.scan_mem_multiplier": "8",
 }

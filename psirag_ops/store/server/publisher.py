@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 from typing import Self
 
 from psycopg import sql
@@ -19,7 +20,7 @@ from psirag_ops.store.server.opensearch import OpenSearch
 from psirag_ops.store.server.postgres import Database
 from psirag_ops.store.server.rows import write_rows
 from psirag_ops.store.server.store import read_status
-from psirag_ops.store.server.vectors import vector_keys, write_vectors
+from psirag_ops.store.server.vectors import add_vectors, create_vectors, vector_keys
 
 _SETTINGS = {
     "statement_timeout": "0",
@@ -37,16 +38,17 @@ _SETTINGS = {
 
 
 class ServerPublisher:
-    """A context manager, which holds the corpus's lock on the one connection that does all the writing."""
+    """A context manager, which holds the corpus's lock on the connection that writes its versions."""
 
     def __init__(self, postgres: str, opensearch: str, name: str) -> None:
         self._database = Database(postgres, name)
+        self._connect = partial(self._database.connect, _SETTINGS)
         self._search = OpenSearch(opensearch, timeout=120, patience=60)
 
     def __enter__(self) -> Self:
         with self._database.explained(), ExitStack() as stack:
             stack.callback(self._search.close)
-            self._connection = self._database.connect(_SETTINGS)
+            self._connection = self._connect()
             stack.callback(self._connection.close)
             if not self._connection.advisory_lock(hash63(self._database.schema)):
                 raise ConflictError(
@@ -71,10 +73,12 @@ class ServerPublisher:
         connection = self._connection
         with self._database.explained():
             self._mirror.catch_up()  # a server that is down or refuses is better found before the long part
+            keys, vectors = vector_keys(nodes), self._last_vectors(manifest)
+            if vectors and not add_vectors(self._connect, vectors, nodes, keys):
+                vectors = None
             with connection.transaction():
                 step = connection.value("UPDATE corpus SET last_step = last_step + 1 RETURNING last_step")
-                keys = vector_keys(nodes)
-                vectors = write_vectors(connection, nodes, keys, self._last_vectors(manifest), step)
+                vectors = vectors or create_vectors(connection, nodes, keys, step)
                 write_rows(connection, nodes.table, keys, step)
                 connection.execute("UPDATE versions SET state = 'removed' WHERE state = 'staged'")
                 connection.execute(

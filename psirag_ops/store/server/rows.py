@@ -1,14 +1,12 @@
 """Writing a version's nodes to Postgres: only the rows that the step before it lacks."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
-import xxhash
-from psycopg.types.multirange import Multirange
-from psycopg.types.range import Range
 
 from psirag_ops.arrays import Ints, Mask
 from psirag_ops.store.nodes import READ_COLUMNS
@@ -24,7 +22,7 @@ _NODE_COLUMNS = {
     "changed": "int4",
     "layer": "int2",
     "root": "bool",
-    "versions": "int4multirange",
+    "versions": "bytea",  # the same in every row, so it is encoded once
     "children": "int8[]",
     "readers": "int8[]",
     "audiences": "jsonb",
@@ -41,9 +39,7 @@ def write_rows(connection: Connection, table: pa.Table, vector_keys: Ints, step:
 
     roots = ~pc.is_in(table["id"], pc.list_flatten(table["children"])).to_numpy()
     table = table.append_column("vector", [vector_keys]).append_column("root", [roots])
-    keys = np.fromiter(
-        (xxhash.xxh3_64_intdigest(orjson.dumps(row)) >> 1 for row in _rows(table)), np.int64, len(table)
-    )
+    keys = np.fromiter(map(_key, _rows(table)), np.int64, len(table))
     table = table.append_column("key", [keys])
 
     opened, closed = (
@@ -72,6 +68,10 @@ def write_rows(connection: Connection, table: pa.Table, vector_keys: Ints, step:
         connection.execute("ANALYZE nodes, links, bodies (key)")
 
 
+def _key(row: dict[str, Any]) -> int:
+    return int.from_bytes(hashlib.sha256(orjson.dumps(row)).digest()[:8]) >> 1
+
+
 def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     for batch in table.to_batches(_BATCH):
         yield from batch.to_pylist()
@@ -86,7 +86,7 @@ def _batches(table: pa.Table, wanted: Mask) -> Iterator[pa.Table]:
 
 
 def _copy_nodes(connection: Connection, rows: list[dict[str, Any]], step: int) -> None:
-    versions = Multirange([Range(step, None)])
+    versions = connection.value("SELECT multirange_send(multirange(int4range(%s, NULL)))", step)
     bodies = []
     with connection.cursor().copy(f"COPY nodes ({', '.join(_NODE_COLUMNS)}) FROM STDIN BINARY") as copy:
         copy.set_types(list(_NODE_COLUMNS.values()))

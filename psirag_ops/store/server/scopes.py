@@ -10,6 +10,7 @@ from psirag_ops.store.server.binary import bigints
 from psirag_ops.store.server.opensearch import Json
 
 EVERYBODY = 0
+_SHORT_LIST = 100
 
 
 def ref_of(node_id: str) -> int:
@@ -31,17 +32,23 @@ def bound_term(field: int, value: float) -> str:
 def sql_condition(scope: Scope) -> tuple[str, dict[str, Any]]:
     """A condition on `nodes n`, and its parameters."""
     tests, parameters = ["true"], dict[str, Any]()
+
+    def overlaps(column: str, name: str, values: Iterable[int]) -> str:
+        parameters[name] = bigints(values)
+        if len(parameters[name]) <= _SHORT_LIST:
+            return f"n.{column} && %({name})s"
+        # `&&` and its index both take the list's length for each row. This is hashed once.
+        return f"(SELECT bool_or(t IN (SELECT unnest(%({name})s))) FROM unnest(n.{column}) t)"
+
     if scope.groups is not None:
-        parameters["groups"] = bigints([EVERYBODY, *group_keys(scope.groups)])
+        tests.append(overlaps("readers", "groups", [EVERYBODY, *group_keys(scope.groups)]))
         tests.append(
-            """n.readers && %(groups)s AND (n.audiences IS NULL OR NOT EXISTS (
-                SELECT FROM jsonb_array_elements(n.audiences) a
+            """(n.audiences IS NULL OR NOT EXISTS (SELECT FROM jsonb_array_elements(n.audiences) a
                 WHERE NOT a ?| (SELECT %(groups)s::text[])))"""
         )
     for number, condition in enumerate(scope.conditions):
         if isinstance(condition, OneOf):
-            parameters[f"tags{number}"] = bigints(condition.tags)
-            tests.append(f"n.tags && %(tags{number})s")
+            tests.append(overlaps("tags", f"tags{number}", condition.tags))
         else:
             parameters |= {f"{name}{number}": value for name, value in vars(condition).items()}
             place = f"array_position(n.fields, %(field{number})s::bigint)"

@@ -1,5 +1,8 @@
 """The tables of vectors, and their HNSW indexes."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import xxhash
 from psycopg import errors
@@ -13,6 +16,7 @@ _INDEXED_DIMENSIONS = 4000  # pgvector's limit
 _MOST_BUILD_MEMORY = 2 << 30
 # Inserting into an index costs several times as much as building one, so past this share a new table wins.
 _REBUILD_SHARE, _REBUILD_ROWS = 0.2, 1000
+_INSERTERS, _INSERT_ROWS = 4, 250
 
 
 def indexed(vector: str, dimensions: int) -> str:
@@ -31,14 +35,28 @@ def vector_keys(nodes: Nodes) -> Ints:
     return keys
 
 
-def write_vectors(connection: Connection, nodes: Nodes, keys: Ints, shared: str | None, step: int) -> str:
-    """Returns the table that now has them all: `shared`, if adding to that is the quicker way."""
-    if shared:
-        stored = unpack(connection.value(f"SELECT {packed('key')} FROM {shared}"))
-        new = np.flatnonzero(~np.isin(keys, stored))
-        if len(new) <= max(_REBUILD_ROWS, _REBUILD_SHARE * len(keys)):
-            _copy(connection, f"COPY {shared} FROM STDIN BINARY", nodes, keys, new)
-            return shared
+def add_vectors(connect: Callable[[], Connection], table: str, nodes: Nodes, keys: Ints) -> bool:
+    """Give `table` the vectors that it lacks, unless a new table would be quicker.
+
+    Each takes a core milliseconds to index, so several connections share the work. They commit
+    ahead of the version, which is harmless: a vector that no node names is never found.
+    """
+
+    def insert(rows: Ints) -> None:
+        with connect() as connection, connection.transaction():
+            _copy(connection, f"COPY {table} FROM STDIN BINARY", nodes, keys, rows)
+
+    with connect() as connection:
+        new = np.flatnonzero(~np.isin(keys, unpack(connection.value(f"SELECT {packed('key')} FROM {table}"))))
+    if len(new) > max(_REBUILD_ROWS, _REBUILD_SHARE * len(keys)):
+        return False
+    with ThreadPoolExecutor(_INSERTERS) as threads:
+        list(threads.map(insert, (new[at : at + _INSERT_ROWS] for at in range(0, len(new), _INSERT_ROWS))))
+    return True
+
+
+def create_vectors(connection: Connection, nodes: Nodes, keys: Ints, step: int) -> str:
+    """A new table of them all, indexed once it is loaded. Returns its name."""
     table = f"vectors_{step}"
     connection.execute(f"CREATE TABLE {table} (LIKE vectors INCLUDING STORAGE)")
     _copy(connection, f"COPY {table} FROM STDIN (FORMAT binary, FREEZE)", nodes, keys, np.arange(len(keys)))

@@ -57,6 +57,7 @@ class ServerView:
 
     def __init__(self, pool: Pool, search: OpenSearch, version: Version, scope: Scope) -> None:
         self.manifest = Manifest.parse(version.manifest)
+        self._totals = {"chunks": self.manifest.leaves, "abstracts": self.manifest.abstracts}
         self._pool = pool
         self._scope = scope
         self._vectors = version.vectors
@@ -79,10 +80,13 @@ class ServerView:
         shortlist = f"""
             (SELECT n.ref, v.embedding FROM {self._vectors} v, {self._node("n.vector = v.key")}
              WHERE {"" if kind == "chunks" else "NOT"} v.chunk
+             AND (SELECT set_config('hnsw.ef_search', %(effort)s, true)) IS NOT NULL
              ORDER BY {indexed("v.embedding", dimensions)} <#> {indexed("%(vector)s::halfvec", dimensions)}
              LIMIT %(shortlist)s) v WHERE {_KEPT}"""
         length = max(2 * k, 100)
-        found = self._best(shortlist, vector, length, shortlist=length)
+        # Recall at a fixed effort falls as the graph grows. pgvector allows at most 1,000.
+        effort = min(max(200, math.isqrt(2 * self._totals[kind])), 1000)
+        found = self._best(shortlist, vector, length, shortlist=length, effort=str(effort))
         if len(found.refs) == length:
             return Ranking(found.refs[: max(k, 0)], found.scores[: max(k, 0)])
         # The index gave up before it had met enough nodes in scope.
@@ -171,8 +175,7 @@ class ServerView:
     def _few(self, kind: Kind) -> Few | None:
         """Scoring m of n nodes costs about m, and finding them through the index about n / m."""
         if kind not in self._few_of:
-            total = self.manifest.leaves if kind == "chunks" else self.manifest.abstracts
-            most = max(FEW, math.isqrt(500 * total))
+            most = max(FEW, math.isqrt(500 * self._totals[kind]))
             listing = f"""SELECT {packed("key", "ref", "vector")} FROM (
                 SELECT key, ref, vector FROM nodes n
                 WHERE {_KIND[kind]} AND {_HELD} AND {self._in_scope} AND {_KEPT} LIMIT {most + 1}) n"""
