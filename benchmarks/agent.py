@@ -31,8 +31,9 @@ def replay(index: Index, server: ScriptedServer, question: str, queries: list[st
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--mode", nargs="+", default=["auto", "dense"])
+    arguments.add_argument("--limit", type=int, help="only the first questions")
     args = arguments.parse_args()
-    questions = load_dataset(args.data / "musique").questions
+    questions = load_dataset(args.data / "musique").questions[: args.limit]
     plans = {"the question alone": lambda _: [], "gold sub-questions (ceiling)": sub_questions}
     rows = []
     with ScriptedServer() as server, Index.open(indexed(args, "musique"), llm=server.llm) as index:
