@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # On a CPU, a batch whose activations stay in one core's cache beats a large one split across cores.
 _BATCH_TOKENS = {"cpu": 640, "gpu": 32_768}
 _MAX_QUERY_TOKENS = 512
+# A small model gains little from a second thread, whose spinning takes a core from the searches.
+_PARAMETERS_PER_QUERY_THREAD = 50_000_000
 
 _loaded: dict[EncoderInfo, "Encoder"] = {}
 _loading = threading.Lock()
@@ -45,7 +47,9 @@ class Encoder:
         self._workers = ThreadPoolExecutor(
             torch.get_num_threads() if on_cpu else 1, "embed", use_threads, (1,)
         )
-        self._query_worker = ThreadPoolExecutor(1, "embed-query")
+        earned = sum(weights.numel() for weights in model.parameters()) // _PARAMETERS_PER_QUERY_THREAD
+        threads = min(max(earned, 1), torch.get_num_threads())
+        self._query_worker = ThreadPoolExecutor(1, "embed-query", use_threads, (threads,))
         self._waiting: list[tuple[str, Future[Floats]]] = []
         self._waiting_lock = threading.Lock()
         self._tokenizing = threading.Lock()  # the model's tokenizer changes its own settings in each call
