@@ -47,6 +47,8 @@ def time_and_recall(args: argparse.Namespace, scratch: Path) -> None:
     build_tree(vectors)
 
     rows, aside = [], argparse.Namespace(data=args.data, work=scratch)
+    few = write_records(scratch / "few.jsonl", records(source(args.data, args.set))[:20])
+    indexed(aside, "warm-up", few)  # loads the encoder and the checks
     for builder in BUILDERS:
         aside.work = scratch / builder
         claim(work := Folder.at(aside.work / args.set))
