@@ -9,7 +9,7 @@ import numpy as np
 from psirag_ops.search.context.pieces import read_nodes
 from psirag_ops.search.hits import Hit, node_hits
 from psirag_ops.search.query import MAX_K, Query
-from psirag_ops.search.run import search
+from psirag_ops.search.run import hits_for
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.store.nodes import Node
 from psirag_ops.store.protocol import View
@@ -22,7 +22,7 @@ _CHILDREN = 4  # that follow an abstract, when widened
 
 def searched(view: View, query: Query, first: int, settings: SearchSettings) -> Iterator[list[Hit]]:
     done, k = 0, min(first, MAX_K)
-    while hits := search(view, query.text, k, settings)[done:]:
+    while hits := hits_for(view, query, k, settings)[done:]:
         yield hits
         if done + len(hits) < k or k == MAX_K:
             return
