@@ -124,7 +124,10 @@ class Walk:
             origin = self._anchors[self._origins[pick.lead]]
             origin.spent += pick.chance
             depth = origin.depth + 1
-        worthwhile = len(self._picks) == 1 or (len(self._picks) <= _ANCHORS and pick.chance >= _LEAST_CHANCE)
+        # Chances shrink with each hop, so a chain from subject to subject goes on whatever they are.
+        in_chain = pick.lead is not None and self.leads[pick.lead].tie.to_named_subject
+        promising = len(self._picks) == 1 or in_chain or pick.chance >= _LEAST_CHANCE
+        worthwhile = promising and len(self._picks) <= _ANCHORS
         ref = int(self.pool.refs[pick.row])
         if worthwhile and depth < self._hops and (node := self._view.nodes([ref]).get(ref)):
             self._follow(_Anchor(node, pick.chance, depth))
