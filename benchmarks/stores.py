@@ -27,6 +27,7 @@ from psirag_ops.store.embedded import EmbeddedStore
 from psirag_ops.store.protocol import Store
 from psirag_ops.store.scope import OneOf, Scope
 from psirag_ops.store.server import ServerPublisher, ServerStore
+from psirag_ops.store.server.scopes import ref_of
 
 SHARES = (0.5, 0.1, 0.01, 0.001)
 
@@ -73,17 +74,16 @@ def filters(version: Version, queries: Floats) -> None:
     counts = pc.value_counts(pc.list_flatten(table["links"])).to_pylist()
     commonest = [each["values"] for each in sorted(counts, key=lambda each: -each["counts"])[:10]]
 
-    rows, ids = [], np.array(table["id"].to_pylist())
+    rows, refs = [], np.array([ref_of(name) for name in table["id"].to_pylist()])
     with on_servers(Version(version.manifest, replace(version.nodes, table=tagged))) as store:
         for tag, (label, members) in enumerate(cases.items()):
-            best = ids[members[np.argsort(-queries @ leaves[members].T)[:, :10]]]
+            best = refs[members[np.argsort(-queries @ leaves[members].T)[:, :10]]]
             with store.view(Scope(conditions=(OneOf(frozenset([tag])),))) as view:
                 seconds, found = zip(
                     *(timed(partial(view.nearest, query, 10)) for query in queries), strict=True
                 )
                 recall = fmean(
-                    np.isin(wanted, [node.id for node in view.nodes(ranking.refs.tolist()).values()]).mean()
-                    for wanted, ranking in zip(best, found, strict=True)
+                    np.isin(wanted, got.refs).mean() for wanted, got in zip(best, found, strict=True)
                 )
                 linking, _ = timed(partial(view.linked, commonest, 100))
             rows.append([label, f"{recall:.3f}", f"{1000 * median(seconds):.1f}", f"{1000 * linking:.1f}"])
