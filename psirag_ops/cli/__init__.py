@@ -18,11 +18,17 @@ app = typer.Typer(
 )
 app.command("index", help="Build the index, or bring it up to date with its source.")(refresh.index)
 app.command("plan", help="Show what `index` would change and spend, without doing it.")(refresh.index)
-for _command in (query.search, context.context, ask.ask, tree.tree, serve.serve, serve.mcp):
-    app.command()(_command)
+app.command()(query.search)
+app.command()(context.context)
+app.command()(ask.ask)
+app.command()(tree.tree)
 app.command("eval")(evaluate.evaluate)
-for _command in (query.status, query.export, refresh.rollback, refresh.gc):
-    app.command()(_command)
+app.command()(serve.serve)
+app.command()(serve.mcp)
+app.command()(query.status)
+app.command()(query.export)
+app.command()(refresh.rollback)
+app.command()(refresh.gc)
 
 
 def main() -> None:

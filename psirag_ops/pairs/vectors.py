@@ -16,4 +16,5 @@ def add_runs(vectors: Floats, rows: Ints, starts: Ints) -> Floats:
 def unit(vectors: Floats) -> Floats:
     """Rows of length 1, or of 0 where they have no direction."""
     lengths = np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
-    return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 1e-12)
+    unit: Floats = np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 1e-12)
+    return unit

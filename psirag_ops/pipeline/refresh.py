@@ -4,11 +4,12 @@
 """
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from psirag_ops.abstract.estimate import Estimate
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.engine.protocol import Engine
 from psirag_ops.errors import ConflictError, InputError, RefusedError
@@ -52,7 +53,7 @@ def plan(settings: Settings, progress: Progress | None = None, *, confirmed: boo
     """What `refresh` would do. It embeds and caches, but calls no language model and publishes nothing."""
     with _whole_run(settings, progress or Progress(quiet=True), confirmed) as run:
         scan(run)
-        difference, estimate = compare(run), abstracts.Estimate(0, 0, 0)
+        difference, estimate = compare(run), Estimate(0)
         if not _matches_live(run, difference):
             if settings.builder == "raptor":  # its shape depends on abstracts that are not written yet
                 from psirag_ops.pipeline import raptor
@@ -158,7 +159,7 @@ def _matches_live(run: Run, difference: Difference) -> bool:
 
 
 def _build_tree(run: Run) -> None:
-    stages = [
+    stages: list[tuple[str, Callable[[Run], None], checks.Stage | None]] = [
         ("chunk", chunks.chunk, "chunks"),
         ("embed", chunks.embed, "vectors"),
         ("pairs", shape.pairs, None),
@@ -171,7 +172,7 @@ def _build_tree(run: Run) -> None:
             _check(run, suite)
 
 
-def _check(run: Run, suite: str) -> None:
+def _check(run: Run, suite: checks.Stage) -> None:
     with run.progress.timed("check"):
         checks.check(run, suite)
 

@@ -14,7 +14,12 @@ _DENSE_SHARE = 0.7
 
 def by_rank(*rankings: Ranking) -> Ranking:
     """Reciprocal rank fusion."""
-    return _summed([Ranking(r.refs, 1 / (_RRF_CONSTANT + 1 + np.arange(len(r.refs)))) for r in rankings])
+    return _summed(
+        [
+            Ranking(r.refs, 1 / (_RRF_CONSTANT + 1 + np.arange(len(r.refs), dtype=np.float32)))
+            for r in rankings
+        ]
+    )
 
 
 def by_score(dense: Ranking, keyword: Ranking, depth: int, literacy: float) -> Ranking:

@@ -144,7 +144,7 @@ def _mentions(text: str) -> Iterator[tuple[str, int, int, Form]]:
             yield match[0], *match.span(), Form.PART
     if not text.isascii():
         for match in _MARKED.finditer(text):
-            yield match[0], *match.span(), Form.NAME
+            yield match[0], match.start(), match.end(), Form.NAME
 
 
 def _parts(words: list[str], start: int, end: int) -> Iterator[tuple[str, int, int, Form]]:

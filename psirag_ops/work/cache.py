@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ import pyarrow.parquet as pq
 
 from psirag_ops.folder import Folder
 
-Keys = Collection[str] | pa.Array | pa.ChunkedArray
+Keys: TypeAlias = Collection[str] | pa.Array | pa.ChunkedArray
 
 FLUSH_SECONDS = 2.0
 SEGMENT_BYTES = 64 << 20

@@ -59,7 +59,9 @@ def write_version(folder: Folder, manifest: Manifest, nodes: Nodes) -> None:
     with folder.writing(_TABLE) as file, pa.ipc.new_file(file, nodes.table.schema) as writer:
         writer.write_table(nodes.table, max_chunksize=65_536)
     for name, value in _arrays(manifest, nodes):
-        for suffix, array in value._asdict().items() if isinstance(value, tuple) else [("", value)]:
+        for suffix, array in (
+            value._asdict().items() if isinstance(value, Postings | Codes) else [("", value)]
+        ):
             with folder.writing(f"{name}-{suffix}".rstrip("-") + ".npy") as file:
                 np.save(file, array)
 
