@@ -52,7 +52,7 @@ class SparkEngine:
         if self._session is None:
             try:
                 self._session = start_session(self._conf)
-                if not self._session.sparkContext.master.startswith("local["):
+                if not str(self._session.sparkContext.master).startswith("local["):
                     # Stages size their tasks by `workers`, so wait until the cluster has given some.
                     self._session.range(1, numPartitions=1).collect()
             except (Py4JError, PySparkException) as error:

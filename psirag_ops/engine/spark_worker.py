@@ -20,6 +20,7 @@ OUTCOME = "result binary, error binary"
 _OUTCOME = pa.schema([("result", pa.binary()), ("error", pa.binary())])
 # Spark itself sets OMP_NUM_THREADS, which holds BLAS, torch and Arrow to the task's cores.
 _THREAD_LIMITS = ("NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
+_dumps: Callable[[object], bytes] = cloudpickle.dumps
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Job:
 
     @classmethod
     def of(cls, stage: Callable[[Task], pa.Table], tasks: Sequence[Task]) -> Self:
-        return cls(cloudpickle.dumps(stage), tuple(map(cloudpickle.dumps, tasks)))
+        return cls(_dumps(stage), tuple(map(_dumps, tasks)))
 
     def run(self, numbers: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """One OUTCOME row for each task number."""
@@ -61,7 +62,7 @@ class Job:
         try:
             table = cloudpickle.loads(self.stage)(cloudpickle.loads(self.tasks[number]))
         except (PsiragError, OSError) as error:  # Spark would retry it, then wrap it in a Java trace
-            return {"error": cloudpickle.dumps(error)}
+            return {"error": _dumps(error)}
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as stream:
             stream.write_table(table)
