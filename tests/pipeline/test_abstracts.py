@@ -1,5 +1,6 @@
 import _thread
 import shutil
+import signal
 import threading
 import time
 import uuid
@@ -139,6 +140,15 @@ def test_abstracts_fit_the_cap_and_the_encoder(corpus, scripted):
         assert most / 2 < max(len(run.tokenizer.encode(text)) for text in texts) <= most
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_a_slow_node_holds_up_only_those_above_it_and_ctrl_c_keeps_the_rest(corpus, scripted, monkeypatch):
     monkeypatch.setattr(abstracts, "_EMBED_BATCH", 4)
     server = scripted(lambda call: HANG if "code7x" in call.user else None)

@@ -103,7 +103,7 @@ def test_a_broad_question_gets_the_root_and_then_what_is_below_it(index, corpus)
 
 
 def test_an_overview_of_a_subject_mixes_abstracts_and_chunks(index):
-    pieces = index.context(ON_A_SUBJECT, 600).pieces
+    pieces = index.context(ON_A_SUBJECT, 300).pieces  # in much more, chunks would say all that abstracts do
     assert {piece.layer > 0 for piece in pieces} == {True, False}
     assert all(int(source[1:]) % 5 == 4 for piece in pieces[:2] for source in piece.sources)
 
