@@ -48,7 +48,7 @@ def _verdict(result: Any) -> Verdict:
     if "unexpected_count" not in result.result:  # it records its own exceptions instead of raising them
         raise PsiragError(
             f"Great Expectations could not evaluate “{result.expectation_config.description}”: "
-            f"{result.exception_info}. Install psirag-ops[checks] again for a release that works with it"
+            f"{result.exception_info}. Install the `checks` extra again for a release that works with it"
         )
     return Verdict(result.result["unexpected_count"], result.result.get("partial_unexpected_index_list", []))
 

@@ -34,9 +34,16 @@ app.command()(refresh.gc)
 def main() -> None:
     try:
         app()
-    except (PsiragError, OSError) as error:
+    except Exception as error:
         if os.environ.get("PSIRAG_DEBUG"):
             raise
-        advice = "" if isinstance(error, PsiragError) else "; mend that and run the command again"
-        err.print(plain("error: ", "bold red") + plain(f"{error}{advice}"), soft_wrap=True)
+        err.print(plain("error: ", "bold red") + plain(_message(error)), soft_wrap=True)
         sys.exit(1)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, PsiragError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error}; mend that and run the command again"
+    return f"unexpected {type(error).__name__}: {error}; set PSIRAG_DEBUG=1 for a traceback to report"

@@ -19,15 +19,15 @@ def objection(run: Run, difference: Difference, served: int = 0) -> str | None:
     """Why this corpus should not replace the live one. `served` counts the documents on the servers."""
     if run.confirmed:
         return None
-    source, before = run.settings.source, run.live.documents if run.live else 0
+    before = run.live.documents if run.live else 0
     if not difference.documents:
         skipped = run.folder.read_table("skipped.parquet")
         reasons = "".join(f"; {row['source']}: {row['reason']}" for row in skipped[:_EXAMPLES].to_pylist())
         more = f"; and {len(skipped) - _EXAMPLES:,} more" if len(skipped) > _EXAMPLES else ""
-        return f"the source {source} is empty: it has no readable document{reasons}{more}. {_CONFIRM}"
+        return f"the source is empty: it has no readable document{reasons}{more}. {_CONFIRM}"
     for lost, total in (difference.lost, before), (served - difference.documents, served):
         if 2 * lost > total:
-            return f"{source} has lost {lost:,} of its {total:,} documents, more than half. {_CONFIRM}"
+            return f"the source has lost {lost:,} of its {total:,} documents, more than half. {_CONFIRM}"
     if rolled_back(run.work).exists(difference.fingerprint):
         return (
             "the source and settings are just those of a version that was rolled back. "

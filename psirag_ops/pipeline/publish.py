@@ -33,7 +33,7 @@ def publish(run: Run, stores: Stores, difference: Difference) -> Manifest:
         layers=tuple(np.bincount(nodes.table["layer"].to_numpy()).tolist()),
         changes=difference.changes,
         usage=run.usage(),
-        mirrored=stores.servers is not None or bool(run.live and run.live.mirrored),
+        mirrored=stores.servers is not None,
     )
     stores.stage(manifest, nodes)
     del nodes

@@ -35,10 +35,6 @@ def roll_back(settings: Settings) -> RolledBack:
         target = next((each for each in status.versions if each.version == live.previous), None)
         if target is None:
             raise PsiragError(f"no version before {live.version} is kept, so there is none to roll back to")
-        if stores.servers and stores.served() not in status.versions:
-            raise PsiragError(
-                f"the servers' live version is not one from {work}; check --name, or run `psirag index` first"
-            )
         documents = (work / "runs" / target.run).read_table("documents.parquet")
         readers = lookup(_latest_readers(work, status), "id", documents["id"])["readers"]
         restored = target

@@ -78,13 +78,18 @@ def maintaining(settings: Settings, command: str) -> Iterator[tuple[Stores, Stat
     """Every store that the folder publishes to, under the lease."""
     work = work_folder(settings)
     reader = EmbeddedStore(work)
-    if reader.status().manifest.mirrored and not settings.postgres:
+    if any(each.mirrored for each in reader.status().versions) and not settings.postgres:
         raise InputError(
             f"{work} is also published to Postgres and OpenSearch, and {command} must reach them too; "
             "give --postgres, --opensearch and --name as for `psirag index`"
         )
     with Lease(work, f"{command}-{uuid.uuid4().hex[:8]}").held(), open_stores(settings) as stores:
-        yield stores, reader.status()
+        status = reader.status()
+        if stores.servers and stores.served() not in status.versions:
+            raise InputError(
+                f"the servers' live version is not one from {work}; check --name, or run `psirag index` first"
+            )
+        yield stores, status
 
 
 def _keep(work: Folder, stores: Stores, versions: set[int], slack: float) -> None:

@@ -27,7 +27,7 @@ _PROGRESS = 0.9  # a cluster that keeps more of its rows than this is not cluste
 
 def require_extra() -> None:
     if not (find_spec("umap") and find_spec("sklearn")):
-        raise PsiragError("--builder raptor needs umap-learn and scikit-learn; install psirag-ops[raptor]")
+        raise PsiragError("--builder raptor needs umap-learn and scikit-learn; install the `raptor` extra")
 
 
 @dataclass(frozen=True)

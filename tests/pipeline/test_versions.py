@@ -167,3 +167,12 @@ def test_a_new_folder_cannot_wipe_the_servers_corpus(build, servers, corpus_name
     build(sample_documents(20), **servers.settings(corpus_name))
     with pytest.raises(RefusedError, match="lost 17 of its 20"):
         build(sample_documents(3), **servers.settings(corpus_name))
+
+
+@pytest.mark.services
+def test_gc_under_the_wrong_name_touches_no_other_corpus(build, servers, corpus_name):
+    other = build(sample_documents(5), **servers.settings(corpus_name))
+    other.refresh(sample_documents(6))
+    with pytest.raises(InputError, match="--name"):
+        collect_garbage(build(sample_documents(3)).settings(**servers.settings(corpus_name)))
+    assert roll_back(other.settings()).version == 1

@@ -1,9 +1,6 @@
 """A real model behind a real server: SmolLM2-135M on llama-server. It proves the protocol, not quality."""
 
 import json
-import os
-import shutil
-import socket
 import subprocess
 import time
 import uuid
@@ -12,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from tests.support.programs import free_ports, program
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SERVICES = Path(__file__).parents[2] / ".services"
@@ -30,20 +29,14 @@ class LlamaServer:
         return {"url": self.url, "model": self.model, "concurrency": 2, "timeout": 600}
 
 
-def find_program():
-    return shutil.which("llama-server", path=f"{os.environ['PATH']}{os.pathsep}{SERVICES / 'env' / 'bin'}")
-
-
 @contextmanager
 def running_llama(log: Path, threads=1):
     import httpx2
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    (port,) = free_ports(1)
     server = LlamaServer(f"http://127.0.0.1:{port}/v1")
     options = f"--host 127.0.0.1 --port {port} --alias {server.model} -c {CONTEXT} -np 1 -t {threads} -cram 0"
-    command = [find_program(), "--model", str(gguf_file()), *options.split()]
+    command = [program("llama-server"), "--model", str(gguf_file()), *options.split()]
     with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
         try:
             deadline = time.monotonic() + _START_SECONDS
@@ -65,9 +58,6 @@ def running_llama(log: Path, threads=1):
 @pytest.fixture(scope="session")
 def llama(tmp_path_factory):
     """A running `LlamaServer`."""
-    from tests.support.require import require
-
-    require(find_program(), "llama-server is neither on PATH nor in .services/env; run `make services`")
     with running_llama(tmp_path_factory.mktemp("llama") / "server.log") as server:
         yield server
 
