@@ -49,10 +49,18 @@ def predict(frontier: Frontier, cap: Cap, system_prompt: str) -> Estimate:
     def prompts(nodes: list[int]) -> int:
         return sum(overhead + sum(tokens[c] + _NUMBER_TOKENS for c in frontier.children[n]) for n in nodes)
 
-    paid = [node for node, spent in enumerate(cached["prompt_tokens"].to_pylist()) if spent]
-    scale = pc.sum(cached["prompt_tokens"]).as_py() / prompts(paid) if paid else 1.0
+    def on_abstracts(node: int) -> bool:
+        return min(frontier.children[node]) < len(frontier.keys)
+
+    spent = cached["prompt_tokens"].to_pylist()
+    paid = [node for node, count in enumerate(spent) if count]
+    total = 0.0
+    for kind in (False, True):  # chunks and abstracts each have their own ratio between the two counts
+        alike = [node for node in paid if on_abstracts(node) == kind] or paid
+        scale = sum(spent[node] for node in alike) / prompts(alike) if alike else 1.0
+        total += scale * prompts([node for node in calls if on_abstracts(node) == kind])
     reply = pc.sum(cached["completion_tokens"]).as_py() / len(paid) if paid else typical + _FRAMING_TOKENS
-    return Estimate(len(calls), round(scale * prompts(calls)), round(reply * len(calls)))
+    return Estimate(len(calls), round(total), round(reply * len(calls)))
 
 
 def _distinct_unwritten(frontier: Frontier) -> list[int]:

@@ -82,5 +82,5 @@ def test_past_the_last_layer_the_rest_is_joined_under_one_root(build, monkeypatc
 
 def test_without_the_extra_it_says_what_to_install(build, monkeypatch):
     monkeypatch.setattr("psirag_ops.tree.raptor.find_spec", lambda _: None)
-    with pytest.raises(PsiragError, match=r"psirag-ops\[raptor\]"):
+    with pytest.raises(PsiragError, match="`raptor` extra"):
         build(sample_documents(3), builder="raptor")
