@@ -27,6 +27,7 @@ def main():
     options = parser(__doc__)
     options.add_argument("--set", default="2wiki")
     options.add_argument("--model", default=DEFAULT_ENCODER)
+    options.add_argument("--whole", action="store_true", help="also time `psirag index`, start-up included")
     args = options.parse_args()
 
     import torch
@@ -67,6 +68,8 @@ def main():
                 ]
             )
         print_table(["encoder", "seconds", "passages/s", "speed-up", "Recall@5"], rows)
+        if not args.whole:
+            return
 
         command = [sys.executable, "-m", "psirag_ops", "index", source(args.data, args.set), "--json"]
         command += ["--index", f"{scratch}/index", "--embed-model", args.model]

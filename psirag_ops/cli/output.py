@@ -21,6 +21,13 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub("\ufffd", text.replace("\r\n", "\n")), style)
 
 
+def one_line(text: str, title: str, most: int) -> str:
+    """The start of a passage, for showing beside its title, so without a heading that repeats that."""
+    first, _, rest = text.lstrip().partition("\n")
+    line = " ".join((rest if rest.strip() and first.strip("# ") == title else text).split())
+    return line if len(line) <= most else line[:most] + "…"
+
+
 def print_json(value: Any) -> None:
     """One line of UTF-8 on standard output, whatever the locale."""
     sys.stdout.flush()

@@ -20,7 +20,7 @@ from psirag_ops.cli.options import (
     Where,
     open_index,
 )
-from psirag_ops.cli.output import out, plain, print_json, table
+from psirag_ops.cli.output import one_line, out, plain, print_json, table
 
 _SNIPPET = 320
 
@@ -48,9 +48,7 @@ def search(
         place = [hit.title, hit.section, hit.page and f"page {hit.page}"]
         heading = plain(f"{rank}. {hit.document_id or f'abstract, layer {hit.layer}'}", "bold")
         out.print(heading + plain(f"  {' > '.join(map(str, filter(None, place)))}  {hit.score:.2f}", "dim"))
-        text = " ".join(hit.text.split())
-        text = text if len(text) <= _SNIPPET else text[:_SNIPPET] + "…"
-        for line, style in (text, ""), (hit.via or "", "cyan"):
+        for line, style in (one_line(hit.text, hit.title, _SNIPPET), ""), (hit.via, "cyan"):
             if line:
                 wrapped = textwrap.fill(
                     line, min(out.width, 110), initial_indent="   ", subsequent_indent="   "

@@ -8,7 +8,7 @@ from rich.tree import Tree
 from typer import Option
 
 from psirag_ops.cli import options
-from psirag_ops.cli.output import out, plain, print_json, table
+from psirag_ops.cli.output import one_line, out, plain, print_json, table
 
 if TYPE_CHECKING:
     from psirag_ops.search.outline import Outline
@@ -149,14 +149,11 @@ def _label(node: "Node") -> Text:
     else:
         place = node.occurrences[0]
         lead, words = place.title or place.document_id, node.passage(place)
+    lead, words = one_line(lead, "", _LABEL_CHARACTERS), one_line(words, lead, _LABEL_CHARACTERS)
     label = Text(f"{node.id[:SHORT_ID]} ", no_wrap=True, overflow="ellipsis")
     label.stylize("dim")
-    label += plain(_one_line(lead) + "  ", "yellow")
-    return label + plain(_one_line(words), _LAYER_STYLES[min(node.layer, len(_LAYER_STYLES) - 1)])
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text[:_LABEL_CHARACTERS].split())
+    label += plain(f"{lead}  ", "yellow")
+    return label + plain(words, _LAYER_STYLES[min(node.layer, len(_LAYER_STYLES) - 1)])
 
 
 def _count(number: int, noun: str) -> str:

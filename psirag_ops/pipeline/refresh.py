@@ -115,6 +115,9 @@ def survey(run: Run) -> bool:
         served = stores.served()
     with run.progress.timed("read"):
         scan(run)
+    with run.progress.timed("encoder"):
+        _ = run.encoder  # a new one is loaded to be described
+    with run.progress.timed("read"):
         difference = compare(run)
     if run.live and _matches_live(run, difference):
         with open_stores(run.settings) as stores:
