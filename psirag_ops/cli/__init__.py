@@ -1,5 +1,7 @@
 """The `psirag` command. Commands import what is heavy only when they run."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -32,6 +34,10 @@ app.command()(refresh.gc)
 
 
 def main() -> None:
+    # torch and Great Expectations leave a million lasting objects, which the collector would walk again and
+    # again as the program runs, and several times more as it exits.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:

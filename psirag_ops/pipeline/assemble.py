@@ -1,5 +1,6 @@
 """Joins a run's tables and the caches into the nodes that a store publishes."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -51,8 +52,11 @@ def assemble(run: Run) -> Nodes:
         lookup(cache.get(rows["text_key"]), "key", rows["text_key"])
         for cache, rows in ((run.words, leaves), (run.abstract_words, abstracts))
     )
-    tags, bounds = access.facets(table, documents, holders)
-    vectors = run.vectors.load(column("id", leaves["text_key"], abstracts["text_key"]))
+    with ThreadPoolExecutor(1) as reader:  # Arrow reads while Python works
+        loading = reader.submit(run.vectors.load, column("id", leaves["text_key"], abstracts["text_key"]))
+        tags, bounds = access.facets(table, documents, holders)
+        links = _links(leaf_words["links"], documents, places, place_rows)
+    vectors = loading.result()
     sizes, centroids = _roll_up(table, vectors[: len(leaves)])
     derived = {
         "size": sizes,
@@ -60,7 +64,7 @@ def assemble(run: Run) -> Nodes:
         "tags": tags,
         "bounds": bounds,
         "terms": column("terms", leaf_words["terms"], abstract_words["terms"]),
-        "links": column("links", _links(leaf_words["links"], documents, places, place_rows), []),
+        "links": column("links", links, []),
     }
     columns = [derived[name] if name in derived else table[name] for name in NODES.names]
     return Nodes(pa.table(columns, schema=NODES), vectors, centroids)

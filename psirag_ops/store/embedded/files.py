@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,18 +57,29 @@ class VersionFiles:
 
 
 def write_version(folder: Folder, manifest: Manifest, nodes: Nodes) -> None:
-    with folder.writing(_TABLE) as file, pa.ipc.new_file(file, nodes.table.schema) as writer:
-        writer.write_table(nodes.table, max_chunksize=65_536)
-    for name, value in _arrays(manifest, nodes):
-        for suffix, array in (
-            value._asdict().items() if isinstance(value, Postings | Codes) else [("", value)]
-        ):
-            with folder.writing(f"{name}-{suffix}".rstrip("-") + ".npy") as file:
-                np.save(file, array)
+    def write_table() -> None:
+        with folder.writing(_TABLE) as file, pa.ipc.new_file(file, nodes.table.schema) as writer:
+            writer.write_table(nodes.table, max_chunksize=65_536)
+
+    def write_array(name: str, array: NDArray[Any]) -> None:
+        with folder.writing(f"{name}.npy") as file:
+            np.save(file, array)
+
+    with ThreadPoolExecutor(1) as disk:  # the next array is worked out while the last is written
+        writes = [disk.submit(write_table)]
+        for name, value in _arrays(manifest, nodes):
+            if isinstance(value, Postings | Codes):
+                writes += [
+                    disk.submit(write_array, f"{name}-{key}", part) for key, part in value._asdict().items()
+                ]
+            else:
+                writes.append(disk.submit(write_array, name, value))
+    for write in writes:
+        write.result()
 
 
 def _arrays(manifest: Manifest, nodes: Nodes) -> Iterator[tuple[str, Any]]:
-    """One at a time, so that only one is in memory."""
+    """One at a time, so that each can be dropped once it is written."""
     import pyarrow.compute as pc
 
     table, everyone = nodes.table, np.arange(len(nodes.table))
