@@ -14,12 +14,9 @@ _DENSE_SHARE = 0.7
 
 def by_rank(*rankings: Ranking) -> Ranking:
     """Reciprocal rank fusion."""
-    return _summed(
-        [
-            Ranking(r.refs, 1 / (_RRF_CONSTANT + 1 + np.arange(len(r.refs), dtype=np.float32)))
-            for r in rankings
-        ]
-    )
+    places = np.arange(1, 1 + max(len(ranking.refs) for ranking in rankings))
+    scores = (1 / (_RRF_CONSTANT + places)).astype(np.float32)
+    return _summed([Ranking(ranking.refs, scores[: len(ranking.refs)]) for ranking in rankings])
 
 
 def by_score(dense: Ranking, keyword: Ranking, depth: int, literacy: float) -> Ranking:
