@@ -51,7 +51,6 @@ def encoder_for(name: str) -> str:
 def indexed(args: argparse.Namespace, name: str, corpus: Path | None = None, **settings: Any) -> Path:
     """The folder `--work`/`name`, brought up to date with the data set of that name, or with `corpus`."""
     from psirag_ops.pipeline.refresh import refresh
-
     from psirag_ops.progress import Progress
     from psirag_ops.settings.load import load_settings
 
