@@ -4,10 +4,12 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
 from psirag_ops.cli import ask, context, evaluate, query, refresh, serve, tree
+from psirag_ops.cli.options import placed
 from psirag_ops.cli.output import err, plain
 from psirag_ops.errors import PsiragError
 
@@ -18,19 +20,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("index", help="Build the index, or bring it up to date with its source.")(refresh.index)
-app.command("plan", help="Show what `index` would change and spend, without doing it.")(refresh.index)
-app.command()(query.search)
-app.command()(context.context)
-app.command()(ask.ask)
-app.command()(tree.tree)
-app.command("eval")(evaluate.evaluate)
-app.command()(serve.serve)
-app.command()(serve.mcp)
-app.command()(query.status)
-app.command()(query.export)
-app.command()(refresh.rollback)
-app.command()(refresh.gc)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "index": refresh.index,
+    "plan": refresh.index,
+    "search": query.search,
+    "context": context.context,
+    "ask": ask.ask,
+    "tree": tree.tree,
+    "eval": evaluate.evaluate,
+    "serve": serve.serve,
+    "mcp": serve.mcp,
+    "status": query.status,
+    "export": query.export,
+    "rollback": refresh.rollback,
+    "gc": refresh.gc,
+}
+_HELP = {
+    "index": "Build the index, or bring it up to date with its source.",
+    "plan": "Show what `index` would change and spend, without doing it.",
+}
+for name, command in _COMMANDS.items():
+    app.command(name, help=_HELP.get(name))(placed(command))
 
 
 def main() -> None:

@@ -26,8 +26,8 @@ _EXCERPT = 200
 
 
 def ask(
+    place: options.Place,
     question: Annotated[str | None, Argument(help="Without one, a conversation on standard input.")] = None,
-    index: options.IndexDir = None,
     llm_url: options.LlmUrl = None,
     llm_model: options.LlmModel = None,
     long: Long = False,
@@ -38,10 +38,6 @@ def ask(
     preset: Preset = None,
     where: options.Where = None,
     groups: options.Groups = None,
-    config: options.Config = None,
-    postgres: options.Postgres = None,
-    opensearch: options.OpenSearch = None,
-    name: options.Name = None,
     as_json: options.Json = False,
 ) -> None:
     """Answer a question with a language model, citing the passages used."""
@@ -49,7 +45,7 @@ def ask(
     from psirag_ops.agent.loop import require_server
 
     sections = {"llm": {"url": llm_url, "model": llm_model}, "search": {"mode": mode, "preset": preset}}
-    with options.open_index(config, index, postgres, opensearch, name, **sections) as opened:
+    with place.open(**sections) as opened:
         require_server(opened.settings.llm)
         history: list[Turn] = []
 

@@ -20,8 +20,8 @@ Modes = Annotated[
 
 
 def evaluate(
+    place: options.Place,
     dataset: Annotated[str, Argument(help="A BEIR folder: queries.jsonl and qrels/test.tsv.")],
-    index: options.IndexDir = None,
     modes: Modes = None,
     preset: ask.Preset = None,
     split: Annotated[str, Option(metavar="NAME", help="Which file of qrels/ to score against.")] = "test",
@@ -38,10 +38,6 @@ def evaluate(
     save: Annotated[str, Option(metavar="DIR", help="Where answers are kept for a rerun.")] = "eval-answers",
     where: options.Where = None,
     groups: options.Groups = None,
-    config: options.Config = None,
-    postgres: options.Postgres = None,
-    opensearch: options.OpenSearch = None,
-    name: options.Name = None,
     as_json: options.Json = False,
 ) -> None:
     """Score retrieval on labelled questions, and with a model server the answers too."""
@@ -61,7 +57,7 @@ def evaluate(
     agent = AgentOptions(**{key: value for key, value in given.items() if value is not None})  # type: ignore[arg-type]
     sections = {"llm": {"url": llm_url, "model": llm_model}, "search": {"preset": preset}}
     with (
-        options.open_index(config, index, postgres, opensearch, name, **sections) as opened,
+        place.open(**sections) as opened,
         opened.store.view(scope) as view,
     ):
         llm, search = opened.settings.llm, opened.settings.search

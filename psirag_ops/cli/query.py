@@ -8,46 +8,31 @@ from typing import Annotated
 import orjson
 from typer import Argument, Option
 
-from psirag_ops.cli.options import (
-    Config,
-    Groups,
-    IndexDir,
-    Json,
-    Mode,
-    Name,
-    OpenSearch,
-    Postgres,
-    Where,
-    open_index,
-)
+from psirag_ops.cli.options import Groups, Json, Mode, Place, Where
 from psirag_ops.cli.output import one_line, out, plain, print_json, table
 
 _SNIPPET = 320
 
 
 def search(
+    place: Place,
     query: Annotated[str, Argument(help="A question, or keywords.")],
-    index: IndexDir = None,
     k: Annotated[int, Option("-k", help="How many hits.")] = 5,
     mode: Mode = None,
     where: Where = None,
     groups: Groups = None,
-    config: Config = None,
-    postgres: Postgres = None,
-    opensearch: OpenSearch = None,
-    name: Name = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Find the passages that answer a question, across documents."""
-    with open_index(config, index, postgres, opensearch, name) as opened:
+    with place.open() as opened:
         hits = opened.search(query, k, mode=mode, where=where, groups=groups or ())
-    if json:
+    if as_json:
         print_json(hits.to_json())
         return
     for rank, hit in enumerate(hits, 1):
-        place = [hit.title, hit.section, hit.page and f"page {hit.page}"]
+        within = " > ".join(filter(None, [hit.title, hit.section, f"page {hit.page}" if hit.page else ""]))
         heading = plain(f"{rank}. {hit.document_id or f'abstract, layer {hit.layer}'}", "bold")
-        out.print(heading + plain(f"  {' > '.join(map(str, filter(None, place)))}  {hit.score:.2f}", "dim"))
+        out.print(heading + plain(f"  {within}  {hit.score:.2f}", "dim"))
         for line, style in (one_line(hit.text, hit.title, _SNIPPET), ""), (hit.via, "cyan"):
             if line:
                 wrapped = textwrap.fill(
@@ -58,20 +43,13 @@ def search(
         out.print("No hits.")
 
 
-def status(
-    index: IndexDir = None,
-    config: Config = None,
-    postgres: Postgres = None,
-    opensearch: OpenSearch = None,
-    name: Name = None,
-    json: Json = False,
-) -> None:
+def status(place: Place, as_json: Json = False) -> None:
     """Show the live version, its age, and what each kept version changed."""
-    with open_index(config, index, postgres, opensearch, name) as opened:
+    with place.open() as opened:
         found = opened.status()
     live, age = found.manifest, datetime.now(UTC) - found.refreshed
     totals = {"documents": live.documents, "chunks": live.chunks, "abstracts": live.abstracts}
-    if json:
+    if as_json:
         now = {"version": live.version, **totals, "age_seconds": round(age.total_seconds(), 1)}
         print_json(now | found.model_dump(mode="json"))
         return
@@ -103,23 +81,17 @@ def status(
     )
 
 
-def export(
-    index: IndexDir = None,
-    config: Config = None,
-    postgres: Postgres = None,
-    opensearch: OpenSearch = None,
-    name: Name = None,
-) -> None:
+def export(place: Place) -> None:
     """Dump the live version as JSON Lines, restricted documents included.
 
     One line a node; a chunk that stands in several places has a line for each, under one id.
     """
     from psirag_ops.store.scope import OPERATOR
 
-    with open_index(config, index, postgres, opensearch, name) as opened, opened.store.view(OPERATOR) as view:
+    with place.open() as opened, opened.store.view(OPERATOR) as view:
         for node in view.scan():
             shared = {"id": node.id, "layer": node.layer, "children": node.children}
-            lines = [shared | {"text": node.passage(place), **vars(place)} for place in node.occurrences] or [
+            lines = [shared | {"text": node.passage(each), **vars(each)} for each in node.occurrences] or [
                 shared
                 | {"text": node.text, "document_id": None, "keywords": node.keywords, "writer": node.writer}
             ]

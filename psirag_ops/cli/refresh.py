@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
-from psirag_ops.cli.options import Config, IndexDir, Json, LlmModel, LlmUrl, Name, OpenSearch, Postgres
+from psirag_ops.cli.options import Json, LlmModel, LlmUrl, Place
 from psirag_ops.cli.output import err, out, plain, print_json, table
-from psirag_ops.settings.load import load_settings
 
 if TYPE_CHECKING:
     from psirag_ops.pipeline.report import Plan, Report, Skipped
@@ -27,82 +26,57 @@ _LISTED = 10
 
 
 def index(
+    place: Place,
     flags: Context,
     source: Source = None,
-    index: IndexDir = None,
-    config: Config = None,
     embed_model: EmbedModel = None,
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     builder: Builder = None,
     engine: Engine = None,
-    postgres: Postgres = None,
-    opensearch: OpenSearch = None,
-    name: Name = None,
     token_budget: Budget = None,
     yes: Yes = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     from psirag_ops.pipeline.refresh import plan, refresh
     from psirag_ops.progress import Progress
 
-    settings = load_settings(
-        config,
+    settings = place.settings(
         source=source,
-        index=index,
         embed={"model": embed_model},
         llm={"url": llm_url, "model": llm_model},
         refresh={"max_tokens": token_budget},
         builder=builder,
         engine=engine,
-        postgres=postgres,
-        opensearch=opensearch,
-        name=name,
     )
     if flags.info_name == "plan":
         planned = plan(settings, Progress(), confirmed=yes)
-        print_json(planned.model_dump()) if json else _print_plan(planned)
+        print_json(planned.model_dump()) if as_json else _print_plan(planned)
         return
     report = refresh(settings, Progress(), confirmed=yes)
-    print_json(report.model_dump()) if json else _print_report(report)
+    print_json(report.model_dump()) if as_json else _print_report(report)
     seconds = {**report.seconds, "total": sum(report.seconds.values())}
     err.print(table(["stage", "seconds"], [(stage, f"{value:,.1f}") for stage, value in seconds.items()]))
 
 
-def rollback(
-    index: IndexDir = None,
-    config: Config = None,
-    postgres: Postgres = None,
-    opensearch: OpenSearch = None,
-    name: Name = None,
-    json: Json = False,
-) -> None:
+def rollback(place: Place, as_json: Json = False) -> None:
     """Make the previous version live again, in every store."""
     from psirag_ops.pipeline.rollback import roll_back
 
-    done = roll_back(load_settings(config, index=index, postgres=postgres, opensearch=opensearch, name=name))
-    if json:
+    done = roll_back(place.settings())
+    if as_json:
         print_json(done.model_dump())
         return
     renumbered = f", as version {done.version} with today's readers" if done.version != done.restored else ""
     out.print(f"Version {done.replaced} is rolled back. Version {done.restored} is live again{renumbered}.")
 
 
-def gc(
-    index: IndexDir = None,
-    config: Config = None,
-    postgres: Postgres = None,
-    opensearch: OpenSearch = None,
-    name: Name = None,
-    json: Json = False,
-) -> None:
+def gc(place: Place, as_json: Json = False) -> None:
     """Remove old versions and unused cache entries now. No rollback is possible afterwards."""
     from psirag_ops.pipeline.upkeep import collect_garbage
 
-    done = collect_garbage(
-        load_settings(config, index=index, postgres=postgres, opensearch=opensearch, name=name)
-    )
-    if json:
+    done = collect_garbage(place.settings())
+    if as_json:
         print_json(done.model_dump())
         return
     removed = ", ".join(map(str, done.removed_versions)) or "none"

@@ -15,31 +15,23 @@ Port = Annotated[int | None, Option(metavar="N", help="8000 unless given; 0 take
 
 
 def serve(
-    index: options.IndexDir = None,
+    place: options.Place,
     host: Host = None,
     port: Port = None,
     groups: options.Groups = None,
     llm_url: options.LlmUrl = None,
     llm_model: options.LlmModel = None,
-    postgres: options.Postgres = None,
-    opensearch: options.OpenSearch = None,
-    name: options.Name = None,
-    config: options.Config = None,
 ) -> None:
     """Serve the HTTP API, and the explorer at /. API keys come from PSIRAG_SERVE_KEYS."""
     from psirag_ops.index import Index
-    from psirag_ops.settings.load import load_settings
     from psirag_ops.store.connect import open_store
 
     with needs_extra("serve"):
         from psirag_ops.serve.app import create_app
         from psirag_ops.serve.listen import bind, server_for, url_of
 
-    places = {"index": index, "postgres": postgres, "opensearch": opensearch, "name": name}
-    settings = load_settings(
-        config, **places, llm={"url": llm_url, "model": llm_model}, serve={"host": host, "port": port}
-    )
-    if index and not postgres:
+    settings = place.settings(llm={"url": llm_url, "model": llm_model}, serve={"host": host, "port": port})
+    if place.index and not place.postgres:
         settings = settings.folder_only()
     # Servers may start later than this, or await their first version. A folder without one is a mistake.
     opened = Index(open_store(settings), settings) if settings.postgres else Index.from_settings(settings)
@@ -51,19 +43,15 @@ def serve(
 
 
 def mcp(
-    index: options.IndexDir = None,
+    place: options.Place,
     groups: options.Groups = None,
     llm_url: options.LlmUrl = None,
     llm_model: options.LlmModel = None,
-    postgres: options.Postgres = None,
-    opensearch: options.OpenSearch = None,
-    name: options.Name = None,
-    config: options.Config = None,
 ) -> None:
     """Offer the index to an assistant as Model Context Protocol tools, on standard input and output."""
     with needs_extra("mcp"):
         from psirag_ops.adapters.mcp import create_server
 
     llm = {"url": llm_url, "model": llm_model}
-    with options.open_index(config, index, postgres, opensearch, name, llm=llm) as opened:
+    with place.open(llm=llm) as opened:
         create_server(opened, groups or ()).run()

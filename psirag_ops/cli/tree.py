@@ -21,7 +21,7 @@ _MAX_OCCURRENCES = 20
 
 
 def tree(
-    index: options.IndexDir = None,
+    place: options.Place,
     node: Annotated[
         str | None, Option("--node", metavar="ID", help="Show this node. The start of its id is enough.")
     ] = None,
@@ -29,15 +29,11 @@ def tree(
     depth: Annotated[int, Option(min=0, max=64, help="Levels to show below the top.")] = 2,
     width: Annotated[int, Option(min=1, help="The most children to show of each node.")] = 6,
     groups: options.Groups = None,
-    postgres: options.Postgres = None,
-    opensearch: options.OpenSearch = None,
-    name: options.Name = None,
-    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Show the tree's outline with keywords, one node, or statistics."""
     with (
-        options.open_index(config, index, postgres, opensearch, name) as opened,
+        place.open() as opened,
         opened.view(groups or ()) as view,
     ):
         if node is not None:
