@@ -18,6 +18,7 @@ from unittest.mock import patch
 import pyarrow.compute as pc
 
 from benchmarks.common import encoder_for, indexed, parser, print_table, source, timed
+from psirag_ops.embed.describe import pinned_tokenizer
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.pipeline import abstracts, chunks, scan, shape
 from psirag_ops.pipeline.refresh import abandon, begin
@@ -66,7 +67,7 @@ def lowest(run: Run, count: int) -> Any:
 
 
 def concurrency(run: Run, args: argparse.Namespace) -> None:
-    tokenizer = run.tokenizer
+    tokenizer = pinned_tokenizer(run.pins, run.encoder.revision)
     server = ScriptedServer(
         lambda call: made_up_abstract(call, words=130),
         latency=args.latency,

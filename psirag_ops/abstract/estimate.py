@@ -1,11 +1,13 @@
 """What writing a tree's missing abstracts would cost, without calling the model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from psirag_ops.abstract.extractive import ExtractiveWriter
+from psirag_ops.abstract.entries import from_entries
 from psirag_ops.abstract.frontier import Frontier
+from psirag_ops.abstract.waves import write_extracts
 from psirag_ops.abstract.writer import Cap
 from psirag_ops.keys import digest
 from psirag_ops.work.cache import lookup
@@ -22,14 +24,13 @@ class Estimate:
     completion_tokens: int = 0
 
 
-def rehearse(frontier: Frontier, writer: ExtractiveWriter) -> Estimate:
+def rehearse(frontier: Frontier, cap: Callable[[], Cap]) -> Estimate:
     """An extract often survives a change beneath it, sparing the nodes above; only writing it tells."""
     ready = frontier.advance()
     if len(frontier.unwritten()) == len(frontier.keys):
         return Estimate(len(_distinct_unwritten(frontier)))
-    while ready:
-        frontier.aside.update({job.key: writer.write(job.children()) for job in frontier.jobs(ready)})
-        ready = frontier.advance([frontier.keys[node] for node in ready])
+    for entries in write_extracts(frontier, ready, cap, range(len(frontier.keys))):
+        frontier.aside.update(from_entries(entries))
     return Estimate(len(frontier.aside))
 
 

@@ -38,7 +38,6 @@ class _Line(NamedTuple):
 @dataclass(frozen=True)
 class ExtractiveWriter:
     cap: Cap
-    slots: int = 0
 
     def write(self, children: Sequence[Child]) -> Abstract:
         passages = [read_passage(child) for child in children]
@@ -49,9 +48,6 @@ class ExtractiveWriter:
         chosen = self._choose(lines, _weights(passages), room)
         summary = "\n".join(lines[row].text for row in sorted(chosen)) or children[0].text.strip()
         return self.cap.fit(summary, phrases, NAME)
-
-    def stop(self) -> None:
-        pass
 
     def _choose(self, lines: list[_Line], weights: dict[str, float], room: int) -> list[int]:
         """Greedy coverage. A line's gain only falls, so an old gain is a bound and few are scored again."""

@@ -55,6 +55,7 @@ class ModelWriter:
         self._warned = False
 
     def write(self, children: Sequence[Child]) -> Abstract:
+        """`ReplyError` if this node cannot be written but others may; another `PsiragError` if none can."""
         context = self.chat.context_length
         room = (context - self._overhead) / _TOKENIZERS_DIFFER if context else math.inf
         if room < 2 * (self._cap.tokens + _NUMBER_TOKENS):
@@ -67,9 +68,6 @@ class ModelWriter:
         except (ReplyError, RejectedError, UnavailableError) as error:
             self._check_server()
             raise ReplyError(str(error)) from None
-
-    def stop(self) -> None:
-        self.chat.stop()
 
     def _write(self, children: Sequence[Child], room: float) -> Abstract:
         """Children that do not fit in `room` tokens are abstracted in halves, and then the halves are."""

@@ -1,4 +1,4 @@
-"""Gives each node to the writer as soon as its children have abstracts, whatever its layer."""
+"""Gives each node to the language model as soon as its children have abstracts, whatever its layer."""
 
 import queue
 import threading
@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from psirag_ops.abstract.fallbacks import Fallbacks
 from psirag_ops.abstract.frontier import Frontier, Job
-from psirag_ops.abstract.writer import Abstract, Writer
+from psirag_ops.abstract.model import ModelWriter
+from psirag_ops.abstract.writer import Abstract
 from psirag_ops.errors import RefusedError
 from psirag_ops.llm.errors import ReplyError
 from psirag_ops.progress import Advance
@@ -22,7 +23,7 @@ _Outcome = tuple[Job, Abstract | Exception]
 @dataclass
 class Schedule:
     frontier: Frontier
-    writer: Writer
+    writer: ModelWriter
     fallbacks: Fallbacks
     store: Callable[[Mapping[str, Abstract]], None]
     """Puts abstracts in the frontier's cache. It is called every few seconds, and last of all."""
@@ -43,7 +44,7 @@ class Schedule:
         self._enqueue(ready)
         try:
             while self._running or (not self._failure and (self._backlog or self._finished)):
-                while self._backlog and self._running < max(1, self.writer.slots) and not self._failure:
+                while self._has_room():
                     self._start(self._backlog.popleft())
                 if self._finished and not self._backlog and not self._failure:
                     self._store()
@@ -53,7 +54,7 @@ class Schedule:
                 if time.monotonic() - self._stored_at > FLUSH_SECONDS:
                     self._store()
         finally:
-            self.writer.stop()
+            self.writer.chat.stop()
             self._collect(wait=False)
             self._store()
         if self._failure:
@@ -68,11 +69,8 @@ class Schedule:
 
     def _start(self, job: Job) -> None:
         self._running += 1
-        if self.writer.slots:
-            # Not a pool, whose threads the interpreter waits for: Ctrl-C must not wait for a call that hangs.
-            threading.Thread(target=self._write, args=(job,), daemon=True).start()
-        else:
-            self._write(job)
+        # Not a pool, whose threads the interpreter waits for: Ctrl-C must not wait for a call that hangs.
+        threading.Thread(target=self._write, args=(job,), daemon=True).start()
 
     def _write(self, job: Job) -> None:
         try:
@@ -102,7 +100,7 @@ class Schedule:
 
     def _fail(self, error: Exception) -> None:
         self._failure = self._failure or error
-        self.writer.stop()
+        self.writer.chat.stop()
 
     def _store(self) -> None:
         self.store(self._unstored)

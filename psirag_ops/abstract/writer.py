@@ -1,8 +1,7 @@
 """What a writer is given, what it returns, and the cap that every abstract obeys."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
 from tokenizers import Tokenizer
 
@@ -34,18 +33,6 @@ class Abstract:
     @property
     def text(self) -> str:
         return abstract_text(self.summary, self.keywords)
-
-
-class Writer(Protocol):
-    @property
-    def slots(self) -> int:
-        """How many `write` calls may wait at once, each in a thread. 0 for a writer that never waits."""
-
-    def write(self, children: Sequence[Child]) -> Abstract:
-        """`ReplyError` if this node cannot be written but others may; another `PsiragError` if none can."""
-
-    def stop(self) -> None:
-        """Let the calls in flight end, and make no more."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """The stage that writes and embeds abstracts: in one task, or in shards and a last task for the top."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import orjson
 import pyarrow as pa
@@ -17,7 +18,10 @@ from psirag_ops.abstract.frontier import Frontier
 from psirag_ops.abstract.model import PROMPT, ModelWriter, system_prompt
 from psirag_ops.abstract.schedule import Schedule
 from psirag_ops.abstract.shards import assign_shards
-from psirag_ops.abstract.writer import Abstract, Cap, Writer
+from psirag_ops.abstract.waves import write_extracts
+from psirag_ops.abstract.writer import Abstract, Cap
+from psirag_ops.embed.describe import pinned_tokenizer
+from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
 from psirag_ops.llm.budget import Budget
 from psirag_ops.llm.errors import BudgetError
@@ -25,7 +29,7 @@ from psirag_ops.llm.meter import Meter
 from psirag_ops.pipeline.run import Run
 from psirag_ops.progress import Advance
 from psirag_ops.settings.llm import LlmSettings
-from psirag_ops.store.manifest import Usage
+from psirag_ops.store.manifest import EncoderInfo, Usage
 from psirag_ops.store.nodes import abstract_text
 from psirag_ops.work.cache import Cache, lookup
 
@@ -56,11 +60,7 @@ def abstract_cache(run: Run) -> Cache:
 
 def estimate(run: Run) -> Estimate:
     frontier, cap, llm = _frontier(run), _cap(run), run.settings.llm
-    return (
-        predict(frontier, cap, system_prompt(llm, cap))
-        if llm.model
-        else rehearse(frontier, ExtractiveWriter(cap))
-    )
+    return predict(frontier, cap, system_prompt(llm, cap)) if llm.model else rehearse(frontier, _capping(run))
 
 
 def shard(run: Run, most: int) -> int:
@@ -106,10 +106,18 @@ def write_abstracts(run: Run, nodes: pa.Table, written: pa.Table | None = None) 
 
 
 def _cap(run: Run) -> Cap:
-    tokenizer, encoder = run.tokenizer, run.encoder
+    return _capping(run)()
+
+
+def _capping(run: Run) -> Callable[[], Cap]:
+    return partial(_pinned_cap, run.pins, run.encoder, run.settings.tree.abstract_tokens)
+
+
+def _pinned_cap(pins: Folder, encoder: EncoderInfo, most: int) -> Cap:
+    tokenizer = pinned_tokenizer(pins, encoder.revision)
     special = tokenizer.num_special_tokens_to_add(is_pair=False)
     prompt = len(tokenizer.encode(encoder.document_prompt, add_special_tokens=False))
-    return Cap(tokenizer, min(run.settings.tree.abstract_tokens, encoder.max_tokens - prompt - 1) - special)
+    return Cap(tokenizer, min(most, encoder.max_tokens - prompt - 1) - special)
 
 
 def _frontier(
@@ -132,28 +140,35 @@ def _write(run: Run, frontier: Frontier, own: Container[int]) -> Mapping[str, st
     """Returns why each fallback was needed, by cache key."""
     if not (ready := frontier.advance()):
         return {}
+    with run.progress.bar("abstract", sum(node in own for node in frontier.unwritten())) as advance:
+        if run.settings.llm.model:
+            return _ask_model(run, frontier, ready, own, advance)
+        for entries in write_extracts(frontier, ready, _capping(run), own):
+            frontier.cache.put(entries)
+            run.spend(Usage(abstracted=len(entries)))
+            advance(len(entries))
+    return {}
+
+
+def _ask_model(
+    run: Run, frontier: Frontier, ready: list[int], own: Container[int], advance: Advance
+) -> Mapping[str, str]:
     cap, limit, meter = _cap(run), run.settings.refresh.max_tokens, Meter()
     fallbacks = Fallbacks(frontier, ExtractiveWriter(cap))
-    writer: Writer = fallbacks.writer
     with ExitStack() as stack:
         if limit is not None:
             meter = Budget(run.folder / "budget", limit)
             stack.callback(meter.release)
-        if run.settings.llm.model:
-            writer = ModelWriter(run.settings.llm, cap, meter)
-            stack.enter_context(writer.chat)
-        embedder = stack.enter_context(_Embedder(run))
+        writer = ModelWriter(run.settings.llm, cap, meter)
+        stack.enter_context(writer.chat)
+        embedder = stack.enter_context(_Embedder(run))  # the processor is idle while calls wait
 
         def store(abstracts: Mapping[str, Abstract]) -> None:
             frontier.cache.put(to_entries(abstracts))
             prompts, replies = meter.take()
             run.spend(Usage(abstracted=len(abstracts), prompt_tokens=prompts, completion_tokens=replies))
-            if writer.slots:  # the processor is idle while calls wait
-                embedder.offer([abstract.text for abstract in abstracts.values()])
+            embedder.offer([abstract.text for abstract in abstracts.values()])
 
-        advance = stack.enter_context(
-            run.progress.bar("abstract", sum(n in own for n in frontier.unwritten()))
-        )
         Schedule(frontier, writer, fallbacks, store, advance, own).run(ready)
     return fallbacks.reasons
 

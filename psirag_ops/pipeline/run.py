@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
-from tokenizers import Tokenizer
 
-from psirag_ops.embed.describe import describe_encoder, pinned_tokenizer
+from psirag_ops.embed.describe import describe_encoder
 from psirag_ops.engine.protocol import Engine
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
@@ -61,10 +60,6 @@ class Run:
     @cached_property
     def encoder(self) -> EncoderInfo:
         return describe_encoder(self.settings.embed, self.pins)
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        return pinned_tokenizer(self.pins, self.encoder.revision)
 
     @property
     def chunk_tokens(self) -> int:

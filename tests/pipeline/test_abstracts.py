@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from psirag_ops.embed.describe import pinned_tokenizer
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.errors import PsiragError, RefusedError, UnavailableError
 from psirag_ops.llm.errors import BudgetError
@@ -88,7 +89,7 @@ def test_each_node_costs_one_call_once_whichever_url_serves_the_model(corpus, sc
 
     server.stop()
     again = shaped(corpus, llm=(elsewhere := scripted()).llm)
-    monkeypatch.setattr("psirag_ops.work.vectors.get_encoder", None)
+    monkeypatch.setattr("psirag_ops.work.vectors.document_encoder", None)
     assert written(again) == table
     assert (again.usage(), elsewhere.calls, abstracts.shard(again, 4)) == (Usage(), [], 0)
 
@@ -124,7 +125,8 @@ def test_a_change_is_predicted_costs_little_and_leaves_no_deleted_text(corpus, s
 
 def test_a_first_build_is_predicted_and_equal_partitions_share_their_calls(corpus, scripted):
     copies = [record | {"id": record["id"] + team, "team": team} for record in DOCUMENTS for team in "ab"]
-    tokenizer = shaped(corpus, DOCUMENTS[:1]).tokenizer
+    run = shaped(corpus, DOCUMENTS[:1])
+    tokenizer = pinned_tokenizer(run.pins, run.encoder.revision)
     server = scripted(count=lambda text: len(tokenizer.encode(text)))
     run = shaped(corpus, copies, llm=server.llm, partition_by="team")
     estimate = abstracts.estimate(run)
@@ -137,7 +139,8 @@ def test_abstracts_fit_the_cap_and_the_encoder(corpus, scripted):
     for asked, most in (40, 40), (1000, 256):
         run = shaped(corpus, DOCUMENTS[:20], llm=server.llm, tree={"abstract_tokens": asked})
         texts = [abstract_text(row["text"], row["keywords"]) for row in written(run).to_pylist()]
-        assert most / 2 < max(len(run.tokenizer.encode(text)) for text in texts) <= most
+        tokenizer = pinned_tokenizer(run.pins, run.encoder.revision)
+        assert most / 2 < max(len(tokenizer.encode(text)) for text in texts) <= most
 
 
 @pytest.fixture
@@ -290,3 +293,16 @@ def test_a_real_model_behind_a_real_server(corpus, llama):
     assert report.completion_tokens > 5
     with pytest.raises(PsiragError, match=f"offers {llama.model}"):
         corpus.refresh(llm=llama.llm | {"model": "another-model"})
+
+
+@pytest.mark.slow
+def test_worker_processes_write_the_extracts_that_one_process_does(build, monkeypatch):
+    def extracts():
+        corpus = build(DOCUMENTS)
+        assert corpus.report.abstracted == corpus.report.abstracts
+        return [(node.id, node.text, node.keywords) for node in corpus.nodes()]
+
+    alone = extracts()
+    for name, value in ("_WORTH_SHARING", 0), ("_TASK_NODES", 2), ("_ROUND_NODES", 4):
+        monkeypatch.setattr(f"psirag_ops.abstract.waves.{name}", value)
+    assert extracts() == alone

@@ -60,7 +60,7 @@ def test_input_order_changes_nothing(build):
 
 def test_an_unchanged_run_loads_no_model_and_counts_as_a_good_refresh(build, monkeypatch):
     corpus = build(sample_documents(10))
-    monkeypatch.delattr(vectors, "get_encoder")
+    monkeypatch.delattr(vectors, "document_encoder")
     monkeypatch.delattr(describe, "load_model")
     with corpus.open() as index:
         before = index.status()
