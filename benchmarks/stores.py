@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from benchmarks.common import indexed, parser, print_table, timed
 from benchmarks.servers import Version, live_version, publish, scratch_corpus
 from psirag_ops.arrays import Floats
-from psirag_ops.embed.encoder import get_encoder
+from psirag_ops.embed.encoder import query_encoder
 from psirag_ops.evaluate.dataset import Dataset, load_dataset
 from psirag_ops.evaluate.retrieval import score_retrieval
 from psirag_ops.folder import Folder
@@ -99,7 +99,7 @@ def main() -> None:
     modes(indexed(args, "2wiki"), replace(dataset, questions=dataset.questions[: args.questions]))
     large = live_version(indexed(args, args.large))
     texts = [question.text for question in dataset.questions[: min(args.questions, 200)]]
-    filters(large, get_encoder(large.manifest.encoder).queries(texts))
+    filters(large, query_encoder(large.manifest.encoder).queries(texts))
 
 
 if __name__ == "__main__":

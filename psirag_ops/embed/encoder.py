@@ -1,64 +1,84 @@
 """A loaded encoder, run as fast as this machine allows."""
 
+import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from functools import cache, partial
+from typing import Protocol
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from psirag_ops.arrays import Floats
-from psirag_ops.embed.model import load_model, model_tokenizer, use_threads
+from psirag_ops.embed.light import LightModel
+from psirag_ops.embed.model import load_model, model_folder
 from psirag_ops.store.manifest import EncoderInfo
 
-if TYPE_CHECKING:
-    from sentence_transformers import SentenceTransformer
-
-# On a CPU, a batch whose activations stay in one core's cache beats a large one split across cores.
-_BATCH_TOKENS = {"cpu": 640, "gpu": 32_768}
 _MAX_QUERY_TOKENS = 512
-# A small model gains little from a second thread, whose spinning takes a core from the searches.
-_PARAMETERS_PER_QUERY_THREAD = 50_000_000
+# In characters. The light model is half as fast on documents, so torch soon earns its import.
+_FEW_IN_ALL, _FEW_IN_ONE = 60_000, 4000
 
-_loaded: dict[EncoderInfo, "Encoder"] = {}
-_loading = threading.Lock()
+_loading = threading.RLock()
+_embedded = 0
 
 
-def get_encoder(info: EncoderInfo) -> "Encoder":
-    """This process's one copy of the encoder."""
+class Model(Protocol):
+    tokenizer: Tokenizer
+    """Neither pads nor truncates."""
+    batch_tokens: int
+    workers: int
+    """How many batches to encode at once."""
+
+    def enter_thread(self, *, queries: bool) -> None:
+        """Called by each thread that will encode: the one for single queries, or one of the `workers`."""
+
+    def encode(self, texts: Sequence[str], prompt: str, task: str) -> Floats:
+        """Unit rows. `task` is "query" or "document"."""
+
+
+def query_encoder(info: EncoderInfo) -> "Encoder":
+    """This process's one copy. It is the light model where there is one, so that all interfaces agree."""
     with _loading:
-        if info not in _loaded:
-            _loaded[info] = Encoder(info, load_model(info.model, info.revision))
-        return _loaded[info]
+        return _light(info) or _heavy(info)
+
+
+def document_encoder(info: EncoderInfo, lengths: Sequence[int]) -> "Encoder":
+    """The quickest way to embed texts of these `lengths`, counting the time to load it."""
+    global _embedded
+    with _loading:
+        _embedded += sum(lengths)
+        few = _embedded <= _FEW_IN_ALL and max(lengths, default=0) <= _FEW_IN_ONE
+        return query_encoder(info) if few and "sentence_transformers" not in sys.modules else _heavy(info)
+
+
+@cache
+def _light(info: EncoderInfo) -> "Encoder | None":
+    folder = model_folder(info.model, info.revision)
+    with suppress(ValueError, KeyError, OSError):
+        return Encoder(info, LightModel(folder, info))
+    return None
+
+
+@cache
+def _heavy(info: EncoderInfo) -> "Encoder":
+    from psirag_ops.embed.heavy import HeavyModel
+
+    return Encoder(info, HeavyModel(load_model(info.model, info.revision)))
 
 
 class Encoder:
     """Thread-safe. Queries that arrive together are encoded together."""
 
-    def __init__(self, info: EncoderInfo, model: "SentenceTransformer") -> None:
-        import torch
-
+    def __init__(self, info: EncoderInfo, model: Model) -> None:
         self.info = info
+        self.tokenizer = model.tokenizer
         self._model = model
-        on_cpu = model.device.type == "cpu"
-        self._batch_tokens = _BATCH_TOKENS["cpu" if on_cpu else "gpu"]
-        self._workers = ThreadPoolExecutor(
-            torch.get_num_threads() if on_cpu else 1, "embed", use_threads, (1,)
-        )
-        earned = sum(weights.numel() for weights in model.parameters()) // _PARAMETERS_PER_QUERY_THREAD
-        threads = min(max(earned, 1), torch.get_num_threads())
-        self._query_worker = ThreadPoolExecutor(1, "embed-query", use_threads, (threads,))
+        self._workers = ThreadPoolExecutor(model.workers, "embed", partial(model.enter_thread, queries=False))
+        self._query_worker = ThreadPoolExecutor(1, "embed-query", partial(model.enter_thread, queries=True))
         self._waiting: list[tuple[str, Future[Floats]]] = []
         self._waiting_lock = threading.Lock()
-        self._tokenizing = threading.Lock()  # the model's tokenizer changes its own settings in each call
-
-    @cached_property
-    def tokenizer(self) -> Tokenizer:
-        """Neither pads nor truncates."""
-        with self._tokenizing:
-            return model_tokenizer(self._model)
 
     def documents(self, texts: Sequence[str]) -> Floats:
         return self._many(texts, "document")
@@ -107,20 +127,11 @@ class Encoder:
         order = sorted(range(len(texts)), key=lengths.__getitem__, reverse=True)
         batches, start = [], 0
         while start < len(order):
-            size = max(1, self._batch_tokens // lengths[order[start]])
+            size = max(1, self._model.batch_tokens // lengths[order[start]])
             batches.append(order[start : start + size])
             start += size
         return batches
 
     def _forward(self, texts: list[str], task: str) -> Floats:
-        import torch
-        from sentence_transformers.util import batch_to_device
-
         prompt = self.info.query_prompt if task == "query" else self.info.document_prompt
-        with self._tokenizing:
-            features: Any = self._model.preprocess(list(texts), prompt=prompt or None, task=task)
-        with torch.inference_mode():
-            output = self._model(batch_to_device(features, self._model.device), task=task)
-            unit = torch.nn.functional.normalize(output["sentence_embedding"].float(), dim=1)
-        vectors: Floats = unit.cpu().numpy()
-        return vectors
+        return self._model.encode(texts, prompt, task)

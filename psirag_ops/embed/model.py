@@ -1,6 +1,7 @@
 """Finding a sentence-transformers model, and loading it at the fastest precision that the machine has."""
 
 import hashlib
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,16 +30,34 @@ def folder_revision(model: str) -> str | None:
     return digest(*parts)
 
 
+def model_folder(model: str, revision: str) -> Path:
+    """Where the model's files are. It is downloaded if they are not there yet."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    if _is_folder(model, revision):
+        return Path(model)
+    # The hub's documented layout; importing its own lookup would take longer than loading the model.
+    cache = Path(os.environ.get("SENTENCE_TRANSFORMERS_HOME") or HF_HUB_CACHE)
+    folder = cache / f"models--{model.replace('/', '--')}" / "snapshots" / revision
+    if not folder.is_dir():
+        load_model(model, revision)
+    return folder
+
+
+def _is_folder(model: str, revision: str) -> bool:
+    if (found := folder_revision(model)) not in (None, revision):
+        raise PsiragError(
+            f"the encoder in {model} changed after the index was built; run `psirag index` again"
+        )
+    return found is not None
+
+
 @lru_cache(maxsize=1)  # describing a new model and then encoding with it is one load
 def load_model(model: str, revision: str) -> "SentenceTransformer":
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
-    on_disk = folder_revision(model)
-    if on_disk not in (None, revision):
-        raise PsiragError(
-            f"the encoder in {model} changed after the index was built; run `psirag index` again"
-        )
+    on_disk = _is_folder(model, revision)
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     options: dict[str, Any] = {
         "revision": None if on_disk else revision,
@@ -88,12 +107,3 @@ def precision() -> "torch.dtype":
     features = torch.cpu.get_capabilities()
     native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
     return torch.bfloat16 if native and not torch.backends.mps.is_available() else torch.float32
-
-
-def use_threads(count: int) -> None:
-    """Limit torch in the calling thread alone; `torch.set_num_threads` would change the whole process."""
-    import torch
-    from threadpoolctl import threadpool_limits
-
-    torch.get_num_threads()  # torch sets a thread up at first use, which would undo the limit
-    threadpool_limits(count, user_api="openmp")

@@ -43,9 +43,9 @@ class Query:
 
     @property
     def encoder(self) -> "Encoder":
-        from psirag_ops.embed.encoder import get_encoder
+        from psirag_ops.embed.encoder import query_encoder
 
-        return get_encoder(self._encoder)
+        return query_encoder(self._encoder)
 
     @property
     def vector(self) -> Floats:

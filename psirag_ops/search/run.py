@@ -15,26 +15,20 @@ from psirag_ops.store.protocol import View
 
 
 def search(view: View, query: str, k: int, settings: SearchSettings) -> Hits:
-    """The best `k` hits. Raises `InputError` for an empty or oversized query, or a bad `k` or mode."""
-    _check(k, settings)
+    """The best `k` hits. Raises `InputError` for an empty or oversized query, or a bad `k`."""
+    check_k(k)
     return hits_for(view, Query(query, view.manifest.encoder), k, settings)
 
 
 def search_many(view: View, queries: Iterable[str], k: int, settings: SearchSettings) -> list[Hits]:
     """Like `search` for each query, but they are encoded together."""
-    _check(k, settings)
+    check_k(k)
     if isinstance(queries, str):
         raise InputError("search_many takes a list of queries; use search for one")
     checked = [Query(query, view.manifest.encoder) for query in queries]
     if settings.mode != "bm25":
         Query.encode_together(checked)
     return [hits_for(view, query, k, settings) for query in checked]
-
-
-def _check(k: int, settings: SearchSettings) -> None:
-    check_k(k)
-    if settings.mode not in MODES:
-        raise InputError(f"there is no mode {settings.mode!r}; choose one of {', '.join(MODES)}")
 
 
 def hits_for(view: View, query: Query, k: int, settings: SearchSettings) -> Hits:

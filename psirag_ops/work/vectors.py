@@ -1,7 +1,7 @@
 """Each distinct text's vector, computed once."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from psirag_ops.arrays import Floats, to_column, to_matrix
-from psirag_ops.embed.encoder import get_encoder
+from psirag_ops.embed.encoder import document_encoder
 from psirag_ops.errors import PsiragError
 from psirag_ops.keys import digest
+from psirag_ops.progress import Advance
 from psirag_ops.store.manifest import EncoderInfo
 from psirag_ops.work.cache import FLUSH_SECONDS, Cache, Keys, key_array
 
@@ -27,16 +28,19 @@ class VectorCache:
     def schema(dimensions: int) -> pa.Schema:
         return pa.schema([("key", pa.string()), ("vector", pa.list_(pa.float32(), dimensions))])
 
-    def embed(self, texts: Sequence[str], advance: Callable[[int], None] = lambda _: None) -> int:
+    def embed(self, texts: Sequence[str], advance: Advance = lambda _: None) -> int:
         """Encode and store those that are new, and return how many. If none is, no model is loaded."""
         by_key = {digest(text): text for text in texts}
         missing = sorted(self.cache.missing(by_key), key=lambda key: len(by_key[key]))
         advance(len(texts) - len(missing))
-        ends = np.cumsum([len(by_key[key]) for key in missing])
+        if not missing:
+            return 0
+        lengths = [len(by_key[key]) for key in missing]
+        encoder, ends = document_encoder(self.encoder, lengths), np.cumsum(lengths)
         start, step = 0, float(_FIRST_STEP)
         with self.cache.writer() as writer:
             while start < len(missing):
-                encoder, began = get_encoder(self.encoder), time.monotonic()
+                began = time.monotonic()
                 keys = missing[start : np.searchsorted(ends, ends[start] + step, side="right")]
                 vectors = encoder.documents([by_key[key] for key in keys])
                 writer.add(pa.table({"key": keys, "vector": to_column(vectors)}))

@@ -8,7 +8,7 @@ from sentence_transformers import SentenceTransformer
 
 from psirag_ops import PsiragError
 from psirag_ops.embed.describe import describe_encoder
-from psirag_ops.embed.encoder import get_encoder
+from psirag_ops.embed.encoder import document_encoder, query_encoder
 from psirag_ops.embed.model import precision
 from psirag_ops.folder import Folder
 from psirag_ops.settings.load import EmbedSettings
@@ -22,11 +22,12 @@ def describe(tmp_path, **settings):
 
 
 @pytest.mark.parametrize("model", [MINILM, EmbedSettings().model])
-def test_the_tuned_path_gives_the_vectors_of_stock_float32(tmp_path, model):
+@pytest.mark.parametrize("load", [query_encoder, lambda info: document_encoder(info, [1])])
+def test_the_tuned_paths_give_the_vectors_of_stock_float32(tmp_path, model, load):
     stock = SentenceTransformer(model, device="cpu", model_kwargs={"dtype": torch.float32})
     expected = stock.encode(TEXTS, normalize_embeddings=True)
     threads = torch.get_num_threads()
-    encoder = get_encoder(describe(tmp_path, model=model))
+    encoder = load(describe(tmp_path, model=model))
     vectors = encoder.documents(TEXTS)
     assert vectors.dtype == np.float32
     assert np.allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
@@ -40,7 +41,7 @@ def test_the_tuned_path_gives_the_vectors_of_stock_float32(tmp_path, model):
 def test_a_models_own_prompts_are_used_and_can_be_replaced(tmp_path, tiny_encoder):
     prompted = SentenceTransformer(tiny_encoder, prompts={"query": "music: ", "passage": "plumbing: "})
     prompted.save(folder := str(tmp_path / "prompted"), create_model_card=False)
-    encoder, bare = (get_encoder(describe(tmp_path, model=model)) for model in (folder, tiny_encoder))
+    encoder, bare = (query_encoder(describe(tmp_path, model=model)) for model in (folder, tiny_encoder))
     assert encoder.query("leak") @ bare.query("music: leak") > 0.9999
     assert encoder.documents(["leak"])[0] @ bare.query("plumbing: leak") > 0.9999
     assert encoder.query("leak") @ bare.query("leak") < 0.95
@@ -54,7 +55,7 @@ def test_an_encoder_that_changed_on_disk_is_not_used_for_the_old_index(tmp_path,
     (folder / "notes.txt").write_text("second")
     assert describe(tmp_path, model=str(folder)).revision != old.revision
     with pytest.raises(PsiragError, match="changed after the index was built"):
-        get_encoder(old)
+        query_encoder(old)
 
 
 @pytest.mark.parametrize("model", ["./no/such/folder", "not a name!"])

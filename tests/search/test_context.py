@@ -38,9 +38,9 @@ def index(corpus):
 
 @pytest.fixture(scope="module")
 def count(index):
-    from psirag_ops.embed.encoder import get_encoder
+    from psirag_ops.embed.encoder import query_encoder
 
-    tokenizer = get_encoder(index.status().manifest.encoder).tokenizer
+    tokenizer = query_encoder(index.status().manifest.encoder).tokenizer
     return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
 
 

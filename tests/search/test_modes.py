@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from psirag_ops.embed.encoder import get_encoder
+from psirag_ops.embed.encoder import query_encoder
 from psirag_ops.errors import InputError, PsiragError
 from psirag_ops.search import search
 from psirag_ops.search.fusion import by_rank
@@ -55,7 +55,7 @@ def ids(hits):
 
 def test_dense_is_the_exhaustive_ranking(index, corpus):
     chunks = [node for node in corpus.nodes() if not node.layer]
-    encoder = get_encoder(index.status().manifest.encoder)
+    encoder = query_encoder(index.status().manifest.encoder)
     cosines = encoder.documents([node.text for node in chunks]) @ encoder.query(QUERY)
     hits = index.search(QUERY, 60, mode="dense")
     assert [hit.score for hit in hits] == pytest.approx(np.sort(cosines)[::-1][:60], abs=0.01)
