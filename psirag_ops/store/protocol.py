@@ -11,6 +11,7 @@ from psirag_ops.store.nodes import Node, Nodes
 from psirag_ops.store.scope import Scope
 
 Kind = Literal["chunks", "abstracts"]
+BM25_K1, BM25_B = 1.2, 0.75
 
 
 class Ranking(NamedTuple):
@@ -41,9 +42,7 @@ class View(Protocol):
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
         """The `k` highest cosines; with `among`, exactly, and of those refs only."""
 
-    def matching(
-        self, terms: Sequence[str], k: int, *, kind: Kind = "chunks", among: Ints | None = None
-    ) -> Ranking:
+    def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
         """The `k` highest BM25 scores (Lucene's formula, each distinct term once) above zero."""
 
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:

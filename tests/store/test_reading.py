@@ -87,13 +87,10 @@ def test_nearest(view, sample, scope, kind, every_ref):
 
 
 @pytest.mark.parametrize("kind", ["chunks", "abstracts"])
-def test_matching(view, sample, scope, kind, every_ref):
+def test_matching(view, sample, scope, kind):
     terms = ["w1", "w1", "w9", "w30", "only35", "absent", "c++", "中文", "{a,b}"]
     expected = sample.bm25(scope, terms, kind)
     assert_ranks(view, view.matching(terms, 7, kind=kind), expected, 7, 1e-4)
-    some = list(sample.rows)[::3]
-    ranking = view.matching(terms, 7, kind=kind, among=np.array([every_ref[name] for name in some * 2]))
-    assert_ranks(view, ranking, {name: expected[name] for name in some if name in expected}, 7, 1e-4)
 
 
 def test_term_scores(view, sample, scope, every_ref):
@@ -160,9 +157,9 @@ def test_asking_for_nothing_gives_nothing(store):
     with store.view(Scope()) as view:
         rankings = [
             *(view.nearest(QUERY, 0), view.nearest(QUERY, 5, among=none), view.branches(none, QUERY)),
-            *(view.matching([], 5), view.matching(["w0"], 0), view.matching(["w0"], 5, among=none)),
+            *(view.matching([], 5), view.matching(["w0"], 0)),
         ]
-        assert [len(ranking.refs) for ranking in rankings] == [0] * 6
+        assert [len(ranking.refs) for ranking in rankings] == [0] * 5
         assert view.linked([], 5) == view.parents([]) == view.refs([]) == view.nodes([]) == {}
         assert view.term_scores(["w0"], none).shape == (0, 1)
 

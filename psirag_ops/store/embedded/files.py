@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from psirag_ops.arrays import Floats, Ints, list_rows
 from psirag_ops.folder import Folder
+from psirag_ops.store.embedded.bm25 import Bm25
 from psirag_ops.store.embedded.codes import Codes
-from psirag_ops.store.embedded.postings import Postings, bm25_postings, hashed
+from psirag_ops.store.embedded.postings import Postings, hashed
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Nodes
 from psirag_ops.store.protocol import Kind
@@ -39,7 +40,7 @@ class VersionFiles:
     parents: Postings
     links: Postings
     tags: Postings
-    terms: dict[Kind, tuple[Postings, Floats]]
+    terms: dict[Kind, Bm25]
     """Rows count from the first of their kind."""
     members: Postings
     """By group, the audiences that it is in."""
@@ -103,7 +104,7 @@ def _arrays(manifest: Manifest, nodes: Nodes) -> Iterator[tuple[str, Any]]:
         ("chunks", table["terms"][: manifest.leaves]),
         ("abstracts", table["terms"][manifest.leaves :]),
     ):
-        yield from zip((f"{kind}-terms", f"{kind}-weights"), bm25_postings(terms), strict=True)
+        yield from zip((f"{kind}-terms", f"{kind}-weights"), Bm25.of(terms), strict=True)
 
     audiences, audience_rows = list_rows(table["audiences"])
     groups, numbers = list_rows(audiences)
@@ -140,7 +141,7 @@ def open_version(folder: Folder, manifest: Manifest) -> VersionFiles:
             parents=postings("parents"),
             links=postings("links"),
             tags=postings("tags"),
-            terms={kind: (postings(f"{kind}-terms"), array(f"{kind}-weights")) for kind in kinds},
+            terms={kind: Bm25(postings(f"{kind}-terms"), array(f"{kind}-weights")) for kind in kinds},
             members=postings("members"),
             audience_rows=array("audience-rows"),
             bounds=postings("bounds"),

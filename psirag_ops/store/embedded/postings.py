@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 from psirag_ops.arrays import Ints
 from psirag_ops.keys import hash63
 
-K1, B = 1.2, 0.75
-_BATCH = 20_000  # texts whose words are in memory at once
-
 
 class Postings(NamedTuple):
     keys: Ints
@@ -53,46 +50,3 @@ class Postings(NamedTuple):
 
 def hashed(texts: pa.Array | pa.ChunkedArray) -> Ints:
     return np.fromiter(map(hash63, texts.to_pylist()), np.int64, len(texts))
-
-
-def bm25_postings(terms: pa.ChunkedArray) -> tuple[Postings, NDArray[np.float32]]:
-    """Each term's rows, and beside each row the term's whole BM25 score there, so a query only adds."""
-    import pyarrow.compute as pc
-    from scipy import sparse
-
-    blocks, vocabularies = [], []
-    for start in range(0, len(terms), _BATCH):
-        split = pc.split_pattern(terms.slice(start, _BATCH).combine_chunks(), " ")
-        words = split.flatten().dictionary_encode()
-        counts = sparse.csr_array(
-            (
-                np.ones(len(words), np.float32),
-                words.indices.to_numpy().copy(),
-                split.offsets.to_numpy().copy(),
-            ),
-            shape=(len(split), len(words.dictionary)),
-        )
-        blocks.append(counts.tocsc())
-        blocks[-1].sum_duplicates()
-        vocabularies.append(hashed(words.dictionary))
-    if not blocks:
-        return Postings.of(np.empty(0, np.int64), np.empty(0, np.int64)), np.empty(0, np.float32)
-
-    keys = np.unique(np.concatenate(vocabularies))
-    for number, vocabulary in enumerate(vocabularies):
-        block = blocks[number].tocsr()
-        columns = np.searchsorted(keys, vocabulary).astype(np.int32)[block.indices]
-        blocks[number] = sparse.csr_array((block.data, columns, block.indptr), (block.shape[0], len(keys)))
-    counts = sparse.vstack(blocks, format="csr")
-    del blocks
-    lengths = counts.sum(axis=1)
-    counts = counts.tocsc()
-    holders = np.diff(counts.indptr)
-    rarity = np.log1p((len(terms) - holders + 0.5) / (holders + 0.5)).astype(np.float32)
-    weights = (K1 * (1 - B + B * lengths / lengths.mean())).astype(np.float32)[counts.indices]
-    weights += counts.data
-    np.divide(counts.data, weights, out=weights)
-    weights *= np.repeat(rarity, holders)
-    return Postings(
-        keys, counts.indptr.astype(np.int64), counts.indices.astype(np.int32, copy=False)
-    ), weights

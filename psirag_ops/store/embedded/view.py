@@ -9,6 +9,7 @@ import pyarrow as pa
 from psirag_ops.arrays import Floats, Ints, Mask
 from psirag_ops.keys import hash63
 from psirag_ops.store.embedded.files import VersionFiles
+from psirag_ops.store.embedded.top import top
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import READ_COLUMNS, Node, read_node
 from psirag_ops.store.protocol import Branches, Kind, Ranking
@@ -32,30 +33,18 @@ class EmbeddedView:
         shortlist = 2 * k + 100
         if among is None and len(refs) > max(_EXACT_ROWS, shortlist):
             rough = self._files.codes.scores(vector, rows)
-            refs = _best(refs, rough if len(refs) == len(rough) else rough[refs - rows.start], shortlist).refs
-        return _best(refs, _cosines(self._files.vectors[refs], vector), k)
+            refs = np.sort(
+                top(rough if len(refs) == len(rough) else rough[refs - rows.start], shortlist, refs).refs
+            )
+        return top(_cosines(self._files.vectors[refs], vector), k, refs)
 
-    def matching(
-        self, terms: Sequence[str], k: int, *, kind: Kind = "chunks", among: Ints | None = None
-    ) -> Ranking:
-        rows, refs = self._files.rows(kind), self._candidates(kind, among)
-        postings, weights = self._files.terms[kind]
-        scores = np.zeros(rows.stop - rows.start, np.float32)
-        for span in postings.spans(map(hash63, terms)).values():
-            np.add.at(scores, postings.rows[span], weights[span])
-        return _best(refs, scores if len(refs) == len(scores) else scores[refs - rows.start], k, above=0.0)
+    def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
+        rows, bm25 = self._files.rows(kind), self._files.terms[kind]
+        found = bm25.best(terms, k, self._visible[rows])
+        return found._replace(refs=found.refs + rows.start)
 
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
-        postings, weights = self._files.terms["chunks"]
-        keys = list(map(hash63, terms))
-        spans, wanted = postings.spans(keys), np.asarray(refs, np.int32)
-        scores = np.zeros((len(keys), len(wanted)), np.float32)
-        for row, key in zip(scores, keys, strict=True):
-            if span := spans.get(key):
-                holders = postings.rows[span]
-                places = holders[:-1].searchsorted(wanted)
-                np.multiply(weights[span][places], holders[places] == wanted, out=row)
-        scores[:, ~self._visible[wanted]] = 0
+        scores: Floats = self._files.terms["chunks"].term_scores(terms, refs) * self._visible[refs]
         return scores.T
 
     def linked(self, keys: Collection[int], limit: int) -> Mapping[int, Ints]:
@@ -148,17 +137,3 @@ def _cosines(vectors: Floats, vector: Floats) -> Floats:
     """Row by row, so a score does not depend on its neighbours, and no BLAS threads fight the encoder's."""
     cosines: Floats = np.vecdot(vectors, vector.astype(np.float32, copy=False))
     return cosines
-
-
-def _best(refs: Ints, scores: Floats, k: int, above: float = -np.inf) -> Ranking:
-    if k < 1:
-        return Ranking(refs[:0], scores[:0])
-    floor = np.nextafter(np.float32(above), np.float32(np.inf))
-    # The k-th best of a sample is no better than the true k-th, and spares a partition of everything.
-    for step in (32, 1):
-        if len(sample := scores[::step]) > k:
-            kept = np.flatnonzero(scores >= max(floor, np.partition(sample, -k)[-k]))
-            refs, scores = refs[kept], scores[kept]
-    order = np.lexsort((refs, -scores))[:k]
-    order = order[scores[order] >= floor]
-    return Ranking(refs[order], scores[order])

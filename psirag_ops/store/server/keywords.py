@@ -38,15 +38,16 @@ class Keywords:
         self._filters = [{"term": {"versions": step}}, *search_filters(scope)]
         self._marker = {"term": {"pins": pin}}
 
-    def matching(self, terms: Sequence[str], k: int, kind: Kind, among: Ints | None) -> Ranking:
+    def matching(self, terms: Sequence[str], k: int, kind: Kind) -> Ranking:
         """A query too long for one request is cut into parts, and the best of each are scored by all."""
-        distinct = list(dict.fromkeys(terms)) if k > 0 and (among is None or len(among)) else []
+        distinct = list(dict.fromkeys(terms)) if k > 0 else []
         count = -(-len(distinct) // _CLAUSES)
         parts = [[{"term": {kind: term}} for term in distinct[part::count]] for part in range(count)]
-        if count > 1 and among is None:
+        among = None
+        if count > 1:
             best = self._hits([self._body(part, k + _CANDIDATES, None) for part in parts])
             among = np.unique(np.array([hit["sort"][1] for hit in best], np.int64))
-        size = len(among) if count > 1 and among is not None else k
+        size = k if among is None else len(among)
         totals = Counter[int]()
         for hit in self._hits([self._body(part, size, among) for part in parts]):
             totals[hit["sort"][1]] += hit["sort"][0]

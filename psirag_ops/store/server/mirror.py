@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from psirag_ops.arrays import Ints
 from psirag_ops.errors import UnavailableError
+from psirag_ops.store.protocol import BM25_B, BM25_K1
 from psirag_ops.store.server.keywords import MOST_HITS, index_name
 from psirag_ops.store.server.opensearch import OpenSearch
 from psirag_ops.store.server.postgres import Connection
@@ -26,7 +27,7 @@ _DEFINITION = {
         "max_result_window": MOST_HITS,
         "max_terms_count": MOST_HITS,
         "mapping.nested_objects.limit": MOST_HITS,
-        "similarity.default": {"type": "BM25", "k1": 1.2, "b": 0.75},
+        "similarity.default": {"type": "BM25", "k1": BM25_K1, "b": BM25_B},
     },
     "mappings": {
         "dynamic": "strict",

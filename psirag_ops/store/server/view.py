@@ -94,10 +94,8 @@ class ServerView:
             WHERE {_KIND[kind]} AND {_HELD} AND {self._in_scope} AND {_KEPT}"""
         return self._best(everything, vector, k)
 
-    def matching(
-        self, terms: Sequence[str], k: int, *, kind: Kind = "chunks", among: Ints | None = None
-    ) -> Ranking:
-        return self._keywords.matching(terms, k, kind, among)
+    def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
+        return self._keywords.matching(terms, k, kind)
 
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
         return self._keywords.term_scores(terms, refs)
