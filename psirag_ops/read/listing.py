@@ -12,8 +12,8 @@ from psirag_ops.read.formats import Format, format_of
 from psirag_ops.read.patterns import Patterns
 from psirag_ops.read.records import storable
 from psirag_ops.settings.read import MB, ReadSettings
+from psirag_ops.work.layout import MARKER
 
-INDEX_MARKER = "psirag-index.json"
 _LOCK_FILES = ("~$", ".~lock.")
 
 
@@ -86,7 +86,7 @@ class _Walker:
                     raise
                 self._report(folder, f"cannot be listed ({cause(error)})", unreadable=True)
                 continue
-            if (folder or ".") == self._work or any(entry.name == INDEX_MARKER for entry in entries):
+            if (folder or ".") == self._work or any(entry.name == MARKER for entry in entries):
                 if not folder:
                     raise InputError("SOURCE is an index's own folder; give the index a folder of its own")
                 continue

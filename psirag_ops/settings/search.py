@@ -2,10 +2,9 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from psirag_ops.errors import InputError
-from psirag_ops.settings.base import Section, explain
+from psirag_ops.settings.base import Section, override
 
 Mode = Literal["auto", "dense", "tree", "bm25", "hybrid", "collapsed"]
 
@@ -49,13 +48,6 @@ class SearchSettings(Section):
 
     def changed(self, **changes: Any) -> Self:
         """A validated copy. A change that is None counts as not given."""
-        given = {name: value for name, value in changes.items() if value is not None}
-        if not given:
-            return self
-        kept = self.model_dump(exclude_unset=True)
-        if "preset" in given:  # asked for now, so it outranks older settings, but for the choice of model
-            kept = {name: value for name, value in kept.items() if name == "reranker"}
-        try:
-            return self.model_validate(kept | given)
-        except ValidationError as error:
-            raise InputError(f"bad search setting: {explain(error)}. See docs/querying.md") from None
+        # A preset that is asked for now outranks older settings, but for the choice of model.
+        kept = self.model_dump(include={"reranker"}, exclude_unset=True) if changes.get("preset") else None
+        return override(self if kept is None else self.model_validate(kept), changes)
