@@ -36,6 +36,12 @@ def records(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in file]
 
 
+def questions(data: Path) -> list[str]:
+    """Multi-hop and single-hop questions in turn."""
+    sets = [records(data / name / "queries.jsonl") for name in ("2wiki", "nq")]
+    return [query["text"] for pair in zip(*sets, strict=False) for query in pair]
+
+
 def write_records(path: Path, rows: Iterable[dict[str, Any]]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8") as file:

@@ -1,13 +1,11 @@
 """Embedding, and a whole `psirag index`, against stock float32 `SentenceTransformer.encode`."""
 
-import json
-import subprocess
-import sys
 import tempfile
 
 import numpy as np
 
 from benchmarks.common import DEFAULT_ENCODER, parser, print_table, records, source, timed
+from benchmarks.process import psirag
 
 
 def recall_at_5(dataset, corpus, passages, queries):
@@ -34,7 +32,7 @@ def main():
     from sentence_transformers import SentenceTransformer
 
     from psirag_ops.embed.describe import describe_encoder
-    from psirag_ops.embed.encoder import get_encoder
+    from psirag_ops.embed.encoder import document_encoder, query_encoder
     from psirag_ops.folder import Folder
     from psirag_ops.settings.load import EmbedSettings
 
@@ -43,7 +41,8 @@ def main():
     texts = [f"{record['title']}\n{record['text']}" for record in corpus]
     questions = [query["text"] for query in records(dataset / "queries.jsonl")]
     with tempfile.TemporaryDirectory() as scratch:
-        ours = get_encoder(describe_encoder(EmbedSettings(model=args.model), Folder.at(f"{scratch}/pins")))
+        info = describe_encoder(EmbedSettings(model=args.model), Folder.at(f"{scratch}/pins"))
+        ours = document_encoder(info, list(map(len, texts)))
         stock = SentenceTransformer(args.model, model_kwargs={"dtype": torch.float32})
 
         def encode(batch):
@@ -52,7 +51,7 @@ def main():
         rows, baseline = [], None
         for name, passages, queries in (
             ("stock float32 `encode`", encode, encode),
-            ("psirag-ops", ours.documents, ours.queries),
+            ("psirag-ops", ours.documents, query_encoder(info).queries),
         ):
             asked = queries(questions)  # warms it up, too
             seconds, vectors = timed(lambda passages=passages: passages(texts))
@@ -71,10 +70,9 @@ def main():
         if not args.whole:
             return
 
-        command = [sys.executable, "-m", "psirag_ops", "index", source(args.data, args.set), "--json"]
-        command += ["--index", f"{scratch}/index", "--embed-model", args.model]
-        seconds, output = timed(lambda: subprocess.check_output(command))
-    stages = json.loads(output)["seconds"]
+        place = ("--index", f"{scratch}/index", "--embed-model", args.model)
+        seconds, _, report = psirag("index", source(args.data, args.set), *place, "--json")
+    stages = report["seconds"]
     print_table(
         ["whole `psirag index`, s", "of stock `encode`", *stages],
         [[f"{seconds:.1f}", f"{seconds / baseline:.2f}", *(f"{value:.1f}" for value in stages.values())]],

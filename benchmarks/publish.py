@@ -21,7 +21,7 @@ from pgvector.psycopg import register_vector
 from psycopg.types.json import Jsonb
 
 from benchmarks.common import indexed, parser, print_table, records, source, timed
-from benchmarks.servers import Version, live_version, publish, scratch_corpus
+from benchmarks.servers import Version, live_version, publish, scratch_corpus, written
 from psirag_ops.store.server import ServerPublisher
 
 BATCH = 1000
@@ -86,17 +86,6 @@ def edited(args: Namespace, share: float) -> Iterator[Version]:
             with (gzip.open if part.suffix == ".gz" else open)(corpus / part.name, "wt") as file:
                 file.writelines(json.dumps(row) + "\n" for row in rows)
         yield live_version(indexed(copy, args.name, corpus))
-
-
-def written(postgres: str, opensearch: str, name: str) -> tuple[int, int]:
-    """Nodes that the last publish added or closed in Postgres, and all documents ever sent to OpenSearch."""
-    with psycopg.connect(postgres) as connection:
-        connection.execute(f'SET search_path = "psirag_{name}"')
-        counted = connection.execute(
-            "SELECT count(*) FROM nodes, corpus WHERE changed = last_step"
-        ).fetchall()
-    stats = OpenSearch(opensearch).indices.stats(index=f"psirag-{name}-*", metric="indexing")
-    return counted[0][0], stats["_all"]["primaries"]["indexing"]["index_total"]
 
 
 def main() -> None:

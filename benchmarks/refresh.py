@@ -1,21 +1,13 @@
 """A refresh's time against the full build's, through the command line, with extractive abstracts."""
 
-import json
 import random
 import shutil
-import subprocess
 import sys
 
-from benchmarks.common import encoder_for, parser, print_table, records, source, timed, write_records
+from benchmarks.common import encoder_for, parser, print_table, records, source, write_records
+from benchmarks.process import psirag
 
 SHARES = (0.001, 0.01)
-
-
-def psirag(*words):
-    seconds, output = timed(
-        lambda: subprocess.check_output([sys.executable, "-m", "psirag_ops", *map(str, words), "--json"])
-    )
-    return seconds, json.loads(output)
 
 
 class Churn:
@@ -48,7 +40,7 @@ def main():
     rows = []
 
     def run(name):
-        seconds, report = psirag("index", *same)
+        seconds, _, report = psirag("index", *same, "--json")
         print(name, report["seconds"], file=sys.stderr)
         full = float(rows[0][1]) if rows else seconds
         written = f"{report['abstracted']:,} of {report['abstracts']:,}"

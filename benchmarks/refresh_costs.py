@@ -8,12 +8,9 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import psycopg
-import urllib3
-
 from benchmarks.common import encoder_for, indexed, parser, print_table, source, timed
 from benchmarks.refresh import SHARES, Churn
-from benchmarks.servers import scratch_corpus
+from benchmarks.servers import scratch_corpus, written
 from psirag_ops import Index
 from psirag_ops.evaluate.dataset import load_dataset
 from psirag_ops.evaluate.retrieval import score_retrieval
@@ -21,7 +18,6 @@ from psirag_ops.pipeline.refresh import plan, refresh
 from psirag_ops.pipeline.rollback import roll_back
 from psirag_ops.settings.load import load_settings
 from psirag_ops.settings.search import SearchSettings
-from psirag_ops.store.server.postgres import Database
 from tests.support.scripted import ScriptedServer, made_up_abstract
 
 ROUNDS, SHARE = 30, 0.02
@@ -39,19 +35,9 @@ def workplace(args, name, path, **more):
 
 
 def writes(settings):
-    """Node rows that the last publish wrote in Postgres, and documents that OpenSearch has ever indexed."""
-    url = settings.postgres.get_secret_value()
-    with psycopg.connect(url) as connection:
-        connection.execute(
-            "SELECT set_config('search_path', quote_ident(%s), false)", [Database(url, settings.name).schema]
-        )
-        (rows,) = connection.execute(
-            "SELECT count(*) FROM nodes, corpus WHERE changed = last_step"
-        ).fetchone()
-    stats = urllib3.request(
-        "GET", f"{settings.opensearch.get_secret_value()}/*{settings.name}*/_stats/indexing"
+    return written(
+        settings.postgres.get_secret_value(), settings.opensearch.get_secret_value(), settings.name
     )
-    return rows, stats.json()["_all"]["primaries"]["indexing"]["index_total"]
 
 
 def costs(args):
@@ -63,14 +49,14 @@ def costs(args):
             corpus.change(share)
             (_, before), planned = writes(settings), plan(settings)
             report = refresh(settings)
-            (written, after), nodes = writes(settings), sum(report.layers)
+            (changed, after), nodes = writes(settings), sum(report.layers)
             rows.append(
                 [
                     f"{args.set}, {share:.1%}",
                     f"{report.abstracted:,} ({report.abstracted / report.abstracts:.1%})",
                     f"{planned.abstracts_to_write:,}",
                     f"{planned.estimated_prompt_tokens / report.prompt_tokens - 1:+.1%}",
-                    f"{written:,} ({written / nodes:.1%})",
+                    f"{changed:,} ({changed / nodes:.1%})",
                     f"{after - before:,} ({(after - before) / nodes:.1%})",
                 ]
             )

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks import common, serve_load
-from benchmarks.serve_load import PSIRAG, Load, Server, load, serving
+from benchmarks.process import PSIRAG
+from benchmarks.serve_load import Load, Server, load, serving
 
 MODES = ("hybrid", "auto")
 _WARM_SECONDS = 2
@@ -27,7 +28,7 @@ def measure(server: Server, queries: Sequence[str], mode: str, seconds: float) -
 
 def main() -> None:
     args = serve_load.parser(__doc__, seconds=20).parse_args()
-    folder, queries = common.indexed(args, args.corpus), serve_load.questions(args.data)
+    folder, queries = common.indexed(args, args.corpus), common.questions(args.data)
     stores = {"embedded": ["--index", folder]}
     if args.postgres:
         mirrored = f"{args.corpus}-mirrored"

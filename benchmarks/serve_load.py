@@ -4,12 +4,10 @@ import argparse
 import asyncio
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import cycle
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.request import urlopen
 
@@ -21,7 +19,6 @@ import uvloop
 from benchmarks import common
 
 CLIENTS = 16
-PSIRAG = [sys.executable, "-m", "psirag_ops"]
 _START_SECONDS = 180
 
 
@@ -46,12 +43,6 @@ def parser(description: str | None, seconds: int) -> argparse.ArgumentParser:
     return result
 
 
-def questions(data: Path) -> list[str]:
-    """Multi-hop and single-hop questions in turn."""
-    sets = [common.records(data / name / "queries.jsonl") for name in ("2wiki", "nq")]
-    return [query["text"] for pair in zip(*sets, strict=False) for query in pair]
-
-
 @contextmanager
 def serving(*command: object) -> Iterator[Server]:
     """Runs `command --port N` until it is healthy, and ends it afterwards."""
@@ -64,7 +55,7 @@ def serving(*command: object) -> Iterator[Server]:
             while not _healthy(url):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise SystemExit(f"the server did not start: {command}")
-                time.sleep(0.2)
+                time.sleep(0.05)
             yield Server(url, psutil.Process(process.pid))
         finally:
             process.terminate()

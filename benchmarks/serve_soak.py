@@ -17,7 +17,8 @@ from secrets import token_hex
 import orjson
 
 from benchmarks import common, serve_load
-from benchmarks.serve_load import PSIRAG, Server, load, serving
+from benchmarks.process import PSIRAG
+from benchmarks.serve_load import Server, load, serving
 from psirag_ops import Index
 
 _QUERIES = 200
@@ -32,7 +33,7 @@ def private_megabytes(server: Server) -> int:
 
 def main() -> None:
     args = serve_load.parser(__doc__, seconds=300).parse_args()
-    queries = serve_load.questions(args.data)[:_QUERIES]
+    queries = common.questions(args.data)[:_QUERIES]
     original = common.source(args.data, args.corpus)
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(common.indexed(args, args.corpus), Path(scratch) / "index")

@@ -9,6 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import psycopg
+import urllib3
+
 from psirag_ops.folder import Folder
 from psirag_ops.store.embedded import EmbeddedPublisher, EmbeddedStore
 from psirag_ops.store.manifest import Manifest
@@ -49,3 +52,14 @@ def publish(publisher: ServerPublisher, version: Version) -> None:
     publisher.stage(version.manifest.model_copy(update={"version": number}), version.nodes)
     assert set(publisher.counts(number).values()) == {len(version.nodes.table)}
     publisher.switch(number, expected=status and status.live, refreshed=datetime.now(UTC))
+
+
+def written(postgres: str, opensearch: str, name: str) -> tuple[int, int]:
+    """Nodes that the last publish added or closed in Postgres, and all documents ever sent to OpenSearch."""
+    with psycopg.connect(postgres) as connection:
+        connection.execute(f'SET search_path = "psirag_{name}"')
+        counted = connection.execute(
+            "SELECT count(*) FROM nodes, corpus WHERE changed = last_step"
+        ).fetchall()
+    stats = urllib3.request("GET", f"{opensearch}/psirag-{name}-*/_stats/indexing").json()
+    return counted[0][0], stats["_all"]["primaries"]["indexing"]["index_total"]

@@ -3,11 +3,8 @@
 Each contender runs in a process of its own, on the same vectors, after a warm-up on a few of them.
 """
 
-import multiprocessing
-import re
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import indexed, parser, print_table, timed
+from benchmarks.process import Measured, apart
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.pairs.forest import spanning_pairs
-from psirag_ops.pairs.vectors import unit
 from psirag_ops.tree import build_tree
 
 _WARM_UP_ROWS = 2000
@@ -47,18 +44,15 @@ def edges(vectors: Floats, *, exact: bool) -> Ints:
     return found.first * count + found.second
 
 
-def _measure(work: Callable[[Floats], Any], path: Path) -> tuple[float, float, Any]:
+def _warm(work: Callable[[Floats], Any], path: Path) -> tuple[float, Any]:
     vectors = np.load(path)
     work(vectors[:_WARM_UP_ROWS])
-    seconds, result = timed(lambda: work(vectors))
-    peak = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]
-    return seconds, int(peak) / 2**20, result
+    return timed(lambda: work(vectors))
 
 
-def measure(work: Callable[[Floats], Any], path: Path) -> tuple[float, float, Any]:
-    """Seconds, the process's peak memory in GB, and the result."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure, work, path).result()
+def measure(work: Callable[[Floats], Any], path: Path) -> Measured:
+    _, gigabytes, (seconds, result) = apart(_warm, work, path)
+    return Measured(seconds, gigabytes, result)
 
 
 def compare_trees(path: Path) -> None:
@@ -83,29 +77,17 @@ def compare_pairs(path: Path) -> None:
     print_table(["pairs", "seconds", "share of exact time", "exact edges found", "peak GB"], rows)
 
 
-def blended(real: Floats, count: int) -> Floats:
-    """The real vectors, then sums of one and 0.8 of another drawn at random, until there are `count`."""
-    rng, vectors = np.random.default_rng(0), np.resize(real, (count, real.shape[1]))
-    for start in range(len(real), count, len(real)):
-        run = vectors[start : start + len(real)]
-        run[:] = unit(run + 0.8 * rng.permutation(real)[: len(run)])
-    return vectors
-
-
 def main() -> None:
     from benchmarks.tree_stages import Embedded
 
     arguments = parser(__doc__)
     arguments.add_argument("--set", default="wiki-100k")
-    arguments.add_argument("--rows", type=int, help="time pairs alone, on this many blends of the vectors")
     args = arguments.parse_args()
     corpus = Embedded(indexed(args, args.set))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "vectors.npy")
-        vectors = corpus.run().vectors.load(corpus.leaves["text_key"][:100_000])
-        np.save(path, blended(vectors, args.rows or len(vectors)))
-        if not args.rows:
-            compare_trees(path)
+        np.save(path, corpus.run().vectors.load(corpus.leaves["text_key"][:100_000]))
+        compare_trees(path)
         compare_pairs(path)
 
 

@@ -48,7 +48,8 @@ class Embedded:
     def __init__(self, index: Path) -> None:
         self.work = Folder.at(index)
         self.live = EmbeddedStore(self.work).status().manifest
-        self.leaves = (self.work / "runs" / self.live.run).read_table("leaves.parquet")
+        self.folder = self.work / "runs" / self.live.run
+        self.leaves = self.folder.read_table("leaves.parquet")
 
     def run(self, here: Folder | None = None, before: Folder | None = None, **tree: Any) -> Run:
         settings = load_settings(embed={"model": self.live.encoder.model}, tree=tree)
