@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from psirag_ops.arrays import Floats
+from psirag_ops.arrays import Floats, Ints
 
 _BLOCK = 4096
 
@@ -27,10 +27,11 @@ class Codes(NamedTuple):
             )
         return cls(values, steps.astype(np.float32))
 
-    def scores(self, vector: Floats, rows: slice) -> Floats:
+    def scores(self, vector: Floats, rows: slice | Ints) -> Floats:
         """Ordered nearly as the cosines are: good for a shortlist that is then scored exactly."""
         import numkong
 
         weights = vector * self.steps
         query = np.rint(weights * (127 / max(float(np.abs(weights).max()), 1e-30))).astype(np.int8)
-        return np.asarray(numkong.cdist(self.values[rows], query[None], metric="dot"), np.float32).ravel()
+        values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0)
+        return np.asarray(numkong.cdist(values, query[None], metric="dot"), np.float32).ravel()

@@ -1,7 +1,7 @@
 """The files of one version: written once, then only mapped into memory."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from psirag_ops.folder import Folder
 from psirag_ops.store.embedded.bm25 import Bm25
 from psirag_ops.store.embedded.codes import Codes
 from psirag_ops.store.embedded.postings import Postings, hashed
+from psirag_ops.store.embedded.shortlist import SIEVED_ROWS
+from psirag_ops.store.embedded.signs import Signs
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Nodes
 from psirag_ops.store.protocol import Kind
@@ -33,6 +35,8 @@ class VersionFiles:
     vectors: Floats
     centroids: Floats
     codes: Codes
+    signs: Signs | None
+    """Only a large version has them."""
     layers: Ints
     roots: Ints
     ids: Postings
@@ -69,7 +73,7 @@ def write_version(folder: Folder, manifest: Manifest, nodes: Nodes) -> None:
     with ThreadPoolExecutor(1) as disk:  # the next array is worked out while the last is written
         writes = [disk.submit(write_table)]
         for name, value in _arrays(manifest, nodes):
-            if isinstance(value, Postings | Codes):
+            if isinstance(value, Postings | Codes | Signs):
                 writes += [
                     disk.submit(write_array, f"{name}-{key}", part) for key, part in value._asdict().items()
                 ]
@@ -87,6 +91,8 @@ def _arrays(manifest: Manifest, nodes: Nodes) -> Iterator[tuple[str, Any]]:
     yield "vectors", nodes.vectors
     yield "centroids", nodes.centroids
     yield "codes", Codes.of(nodes.vectors)
+    if len(table) > SIEVED_ROWS:
+        yield "signs", Signs.of(nodes.vectors)
     yield "layers", table["layer"].to_numpy().astype(np.int64)
     yield "ids", Postings.of(hashed(table["id"]), everyone)
 
@@ -124,8 +130,11 @@ def open_version(folder: Folder, manifest: Manifest) -> VersionFiles:
         def array(name: str) -> NDArray[Any]:
             return np.asarray(np.load(path / f"{name}.npy", mmap_mode="r"))
 
+        def parts(name: str, fields: Sequence[str]) -> list[NDArray[Any]]:
+            return [array(f"{name}-{field}") for field in fields]
+
         def postings(name: str) -> Postings:
-            return Postings(*(array(f"{name}-{field}") for field in Postings._fields))
+            return Postings(*parts(name, Postings._fields))
 
         kinds: tuple[Kind, ...] = ("chunks", "abstracts")
         return VersionFiles(
@@ -133,7 +142,8 @@ def open_version(folder: Folder, manifest: Manifest) -> VersionFiles:
             table=pa.ipc.open_file(pa.memory_map(str(path / _TABLE))).read_all(),
             vectors=array("vectors"),
             centroids=array("centroids"),
-            codes=Codes(array("codes-values"), array("codes-steps")),
+            codes=Codes(*parts("codes", Codes._fields)),
+            signs=Signs(*parts("signs", Signs._fields)) if (path / "signs-words.npy").exists() else None,
             layers=array("layers"),
             roots=array("roots"),
             ids=postings("ids"),

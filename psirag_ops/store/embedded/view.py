@@ -9,6 +9,7 @@ import pyarrow as pa
 from psirag_ops.arrays import Floats, Ints, Mask
 from psirag_ops.keys import hash63
 from psirag_ops.store.embedded.files import VersionFiles
+from psirag_ops.store.embedded.shortlist import shortlist
 from psirag_ops.store.embedded.top import top
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import READ_COLUMNS, Node, read_node
@@ -29,14 +30,10 @@ class EmbeddedView:
         return self._files.manifest
 
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
-        rows, refs = self._files.rows(kind), self._candidates(kind, among)
-        shortlist = 2 * k + 100
-        if among is None and len(refs) > max(_EXACT_ROWS, shortlist):
-            rough = self._files.codes.scores(vector, rows)
-            refs = np.sort(
-                top(rough if len(refs) == len(rough) else rough[refs - rows.start], shortlist, refs).refs
-            )
-        return top(_cosines(self._files.vectors[refs], vector), k, refs)
+        files, refs, count = self._files, self._candidates(kind, among), 2 * k + 100
+        if among is None and len(refs) > max(_EXACT_ROWS, count):
+            refs = shortlist(files.codes, files.signs, vector, files.rows(kind), refs, count)
+        return top(_cosines(files.vectors[refs], vector), k, refs)
 
     def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
         rows, bm25 = self._files.rows(kind), self._files.terms[kind]
