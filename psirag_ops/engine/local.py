@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import joblib
 import pyarrow as pa
+from joblib.parallel import LokyBackend
 
 from psirag_ops.arrays import Floats
 from psirag_ops.engine.protocol import Rows, Task
+
+_IDLE_SECONDS = 30  # after which a worker process gives its memory back
 
 
 class LocalEngine:
@@ -21,7 +24,7 @@ class LocalEngine:
     ) -> Iterator[pa.Table]:
         if len(tasks) < 2:
             return map(stage, tasks)
-        backend = "loky" if holds_gil else "threading"
+        backend = LokyBackend(idle_worker_timeout=_IDLE_SECONDS) if holds_gil else "threading"
         parallel = joblib.Parallel(self.workers, backend=backend, return_as="generator", batch_size=1)
         results: Iterator[pa.Table] = parallel(joblib.delayed(stage)(task) for task in tasks)
         return results

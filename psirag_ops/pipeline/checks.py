@@ -61,8 +61,7 @@ def quality(run: Run) -> Quality:
         named = mentions(written[node["id"]]["text"])
         mentioned += len(named)
         lacking += len(unsupported(named, map(texts.__getitem__, node["children"])))
-    above = np.bincount(tree["layer"].to_numpy())[1:].tolist()
-    found = Quality((len(leaves), *above), len(sample), mentioned, lacking)
+    found = Quality(run.layers(), len(sample), mentioned, lacking)
     save_quality(run.folder / "checks", found)
     return found
 

@@ -2,10 +2,8 @@
 
 from datetime import UTC, datetime
 
-import numpy as np
-
 from psirag_ops.pipeline.abstracts import writer_name
-from psirag_ops.pipeline.assemble import assemble
+from psirag_ops.pipeline.assemble import Assembly
 from psirag_ops.pipeline.changes import Difference
 from psirag_ops.pipeline.checks import check_stores
 from psirag_ops.pipeline.gates import check_canaries
@@ -16,7 +14,6 @@ from psirag_ops.store.stores import Stores
 
 
 def publish(run: Run, stores: Stores, difference: Difference) -> Manifest:
-    nodes = assemble(run)
     record_uses(run)
     manifest = Manifest(
         version=stores.next_version(),
@@ -30,13 +27,12 @@ def publish(run: Run, stores: Stores, difference: Difference) -> Manifest:
         partition_by=run.settings.partition_by,
         documents=difference.documents,
         chunks=len(run.folder.read_table("places.parquet", ["document"])),
-        layers=tuple(np.bincount(nodes.table["layer"].to_numpy()).tolist()),
+        layers=run.layers(),
         changes=difference.changes,
         usage=run.usage(),
         mirrored=stores.servers is not None,
     )
-    stores.stage(manifest, nodes)
-    del nodes
+    stores.stage(manifest, Assembly(run))
     check_stores(run, sum(manifest.layers), stores.counts(manifest.version))
     check_canaries(run, manifest.version)
     run.lease.take()  # a run that was paused past its lease must not publish over the next one

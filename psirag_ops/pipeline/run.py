@@ -8,6 +8,7 @@ import uuid
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from psirag_ops.embed.describe import describe_encoder
@@ -96,6 +97,12 @@ class Run:
         """The embedded text of each row of `leaves`, which has the LEAVES schema."""
         chunks = self.chunks.get(leaves["content"], ["text_key", "text"])
         return lookup(chunks, "text_key", leaves["text_key"])["text"]
+
+    def layers(self) -> tuple[int, ...]:
+        """How many nodes each layer of the run's tree has."""
+        leaves = len(self.folder.read_table("leaves.parquet", ["tokens"]))
+        above = np.bincount(self.folder.read_table("tree.parquet", ["layer"])["layer"].to_numpy())[1:]
+        return (leaves, *above.tolist()) if leaves else ()
 
     def spend(self, usage: Usage) -> None:
         """Add to the work that this run has done, from any of its tasks."""

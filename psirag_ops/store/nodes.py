@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 import pyarrow as pa
@@ -59,6 +59,19 @@ class Nodes:
     """One unit row per node."""
     centroids: Floats
     """One row per abstract: the mean of its children's centroids, normalised. A chunk's is its vector."""
+
+
+class Parts(Protocol):
+    """`Nodes` that may be made on demand. Whoever drops the table before asking for the rest holds half."""
+
+    @property
+    def table(self) -> pa.Table: ...
+
+    @property
+    def vectors(self) -> Floats: ...
+
+    @property
+    def centroids(self) -> Floats: ...
 
 
 @dataclass(frozen=True)

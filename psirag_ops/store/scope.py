@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from psirag_ops.errors import InputError
@@ -16,6 +17,7 @@ MAX_VALUES = 10_000
 _CLAUSE = re.compile(r"([^<>=!]+)(>=|<=|>|<|=)(.*)", re.DOTALL)
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_REMEMBERED_LENGTH = 200
 _OPERATORS = {"gte": ">=", "gt": ">", "lte": "<=", "lt": "<"}
 
 
@@ -48,8 +50,13 @@ class Facets:
         tags, bounds = set(), dict[int, tuple[float, float]]()
         own = {"document_id": document_id, "title": title}
         for name, value in _flatten({"source": source, **metadata, **own}):
-            tags.add(_tag(name, value))
-            if name not in own and (number := _ordinal(value)) is not None:
+            if name in own:
+                tags.add(_tag(name, value))
+                continue
+            text = _plain(value)
+            tag, number = (_remembered if len(text) <= _REMEMBERED_LENGTH else _facts)(name, text)
+            tags.add(tag)
+            if number is not None:
                 largest, smallest = bounds.get(field := _field(name), (number, number))
                 bounds[field] = (max(largest, number), min(smallest, number))
         return cls(frozenset(tags), bounds)
@@ -142,6 +149,14 @@ def _flatten(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
                 yield prefix + name, item
 
 
+def _facts(name: str, text: str) -> tuple[int, float | None]:
+    return _tag(name, text), _ordinal(text)
+
+
+_remembered = lru_cache(maxsize=50_000)(_facts)  # most fields have few values
+
+
+@lru_cache(maxsize=1024)
 def _field(name: str) -> int:
     return hash63(_plain(name).casefold())
 
@@ -157,8 +172,8 @@ def _tag(name: str, value: Any) -> int:
 
 
 def _plain(value: Any) -> str:
-    text = value.isoformat() if isinstance(value, date) else str(value)
-    return text.strip().encode(errors="replace").decode()
+    text = (value.isoformat() if isinstance(value, date) else str(value)).strip()
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _ordinal(value: Any) -> float | None:

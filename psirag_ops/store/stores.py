@@ -11,7 +11,7 @@ from datetime import datetime
 from psirag_ops.errors import ConflictError
 from psirag_ops.store.embedded import EmbeddedPublisher
 from psirag_ops.store.manifest import Manifest
-from psirag_ops.store.nodes import Nodes
+from psirag_ops.store.nodes import Parts
 from psirag_ops.store.protocol import Publisher
 
 
@@ -39,9 +39,11 @@ class Stores:
         listed = all(status and manifest in status.versions for status in statuses)
         return listed and set(self.counts(manifest.version).values()) == {sum(manifest.layers)}
 
-    def stage(self, manifest: Manifest, nodes: Nodes) -> None:
-        for store in self._all:
-            store.stage(manifest, nodes)
+    def stage(self, manifest: Manifest, nodes: Parts) -> None:
+        self.folder.stage(manifest, nodes)
+        del nodes  # the folder's copy is mapped, so the system can drop its pages
+        if self.servers:
+            self.servers.stage(manifest, self.folder.load(manifest.version))
 
     def counts(self, version: int) -> dict[str, int]:
         return {part: count for store in self._all for part, count in store.counts(version).items()}

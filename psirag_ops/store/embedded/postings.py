@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from psirag_ops.arrays import Ints
+from psirag_ops.arrays import Ints, list_rows
 from psirag_ops.keys import hash63
 
 
@@ -20,11 +20,22 @@ class Postings(NamedTuple):
 
     @classmethod
     def of(cls, keys: Ints, rows: Ints) -> "Postings":
-        """From pairs of key and row, with the rows ascending."""
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order]
-        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-        return cls(keys[firsts], np.append(firsts, len(keys)), rows[order].astype(np.int32))
+        """From pairs of key and row."""
+        order = np.argsort(keys)
+        keys, entries = keys[order], rows[order].astype(np.int64, copy=False)
+        del order
+        new = np.diff(keys, prepend=-1) != 0
+        keys = keys[new]
+        # Two quick sorts take half the time of a stable one. This one is by the key's rank, then the row.
+        entries |= new.cumsum() << 32
+        entries.sort()
+        return cls(keys, np.append(np.flatnonzero(new), len(new)), entries.astype(np.int32))
+
+    @classmethod
+    def of_lists(cls, lists: pa.ChunkedArray) -> "Postings":
+        """From a list of keys for each row."""
+        keys, rows = list_rows(lists)
+        return cls.of(keys.to_numpy(), rows)
 
     def spans(self, keys: Iterable[int]) -> dict[int, slice]:
         """For those of `keys` that are here, where their rows are."""

@@ -5,11 +5,12 @@ from datetime import datetime
 
 from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.folder import Folder
-from psirag_ops.store.embedded.files import VersionFiles, count_nodes, open_version, write_version
+from psirag_ops.store.embedded.files import VersionFiles, count_nodes, open_nodes, open_version
 from psirag_ops.store.embedded.pointer import Pointer
 from psirag_ops.store.embedded.view import EmbeddedView
+from psirag_ops.store.embedded.write import write_version
 from psirag_ops.store.manifest import Manifest, Status
-from psirag_ops.store.nodes import Nodes
+from psirag_ops.store.nodes import Nodes, Parts
 from psirag_ops.store.protocol import View
 from psirag_ops.store.scope import OPERATOR
 
@@ -23,7 +24,7 @@ class EmbeddedPublisher:
     def status(self) -> Status | None:
         return self._pointer.read()[1]
 
-    def stage(self, manifest: Manifest, nodes: Nodes) -> None:
+    def stage(self, manifest: Manifest, nodes: Parts) -> None:
         status = self.status()
         if status and manifest.version <= status.versions[-1].version:
             raise ConflictError(f"another run has published version {manifest.version}; run this one again")
@@ -45,8 +46,7 @@ class EmbeddedPublisher:
             return {"folder nodes": -1}
 
     def load(self, version: int) -> Nodes:
-        files = self._open(version)
-        return Nodes(files.table, files.vectors, files.centroids)
+        return open_nodes(self._folder(version))
 
     def view(self, version: int) -> View:
         """The operator's view of any version, even one that is only staged."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from psirag_ops.folder import Folder
-from psirag_ops.store.embedded import EmbeddedPublisher, EmbeddedStore, files, shortlist, view
+from psirag_ops.store.embedded import EmbeddedPublisher, EmbeddedStore, shortlist, view, write
 from psirag_ops.store.embedded.codes import Codes
 from psirag_ops.store.embedded.signs import Signs
 from psirag_ops.store.scope import Scope
@@ -48,7 +48,7 @@ def test_recall_holds_where_signs_say_little(monkeypatch, dimensions):
 
 
 def test_a_large_version_stores_signs_and_one_without_them_answers_alike(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "SIEVED_ROWS", 0)
+    monkeypatch.setattr(write, "SIEVED_ROWS", 0)
     monkeypatch.setattr(view, "_EXACT_ROWS", 0)
     monkeypatch.setattr(shortlist, "_FIRST_ROWS", 64)
     sample = Sample(chunks(range(800)), 384).publish(EmbeddedPublisher(Folder.at(tmp_path)), 1)
