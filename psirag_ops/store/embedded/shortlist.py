@@ -10,9 +10,6 @@ from psirag_ops.store.embedded.codes import Codes
 from psirag_ops.store.embedded.signs import Distances, Signs
 from psirag_ops.store.embedded.top import top
 
-SIEVED_ROWS = 250_000
-"""Up to here a scan of the bytes takes less time than encoding the query, and misses next to nothing."""
-
 _GATHER_COST, _SIEVE_COST = 7, 0.3  # of reading a row by its number, and of its signs, in rows of a scan
 _FIRST_ROWS, _SAMPLE_STEP = 2000, 64
 _JUDGED, _DEVIATIONS = 40, 2.1
@@ -21,7 +18,6 @@ _JUDGED, _DEVIATIONS = 40, 2.1
 def shortlist(codes: Codes, signs: Signs | None, vector: Floats, rows: slice, refs: Ints, count: int) -> Ints:
     """About the nearest `count` of `refs`, ascending. They are some or all of `rows`."""
     total = rows.stop - rows.start
-    signs = signs if total > SIEVED_ROWS else None
     if _GATHER_COST * len(refs) < total * (_SIEVE_COST if signs else 1):
         return np.sort(top(codes.scores(vector, refs), count, refs).refs)
     own = slice(None) if len(refs) == total else refs - rows.start

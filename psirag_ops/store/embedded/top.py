@@ -6,8 +6,8 @@ from psirag_ops.arrays import Floats, Ints
 from psirag_ops.store.protocol import Ranking
 
 
-def top(scores: Floats, k: int, refs: Ints | None = None, *, above: float = -np.inf) -> Ranking:
-    """`refs` ascend. Without them, a score's ref is its place."""
+def top(scores: Floats, k: int, refs: Ints, *, above: float = -np.inf) -> Ranking:
+    """`refs` ascend, and there is one for each score."""
     floor = np.nextafter(np.float32(above), np.float32(np.inf)) if k > 0 else np.inf
     # The k-th best of a sample is no better than the true k-th, and spares a partition of everything.
     if len(sample := scores[::32]) > k > 0:
@@ -16,4 +16,4 @@ def top(scores: Floats, k: int, refs: Ints | None = None, *, above: float = -np.
     if len(places) > k > 0:
         places = places[scores[places] >= np.partition(scores[places], -k)[-k]]
     places = places[np.argsort(-scores[places], kind="stable")[:k]]
-    return Ranking(places if refs is None else refs[places], scores[places])
+    return Ranking(refs[places], scores[places])

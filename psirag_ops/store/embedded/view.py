@@ -36,9 +36,9 @@ class EmbeddedView:
         return top(_cosines(files.vectors[refs], vector), k, refs)
 
     def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
-        rows, bm25 = self._files.rows(kind), self._files.terms[kind]
-        found = bm25.best(terms, k, self._visible[rows])
-        return found._replace(refs=found.refs + rows.start)
+        rows, refs = self._files.rows(kind), self._in_scope[kind]
+        scores = self._files.terms[kind].scores(terms, rows.stop - rows.start)
+        return top(scores if len(refs) == len(scores) else scores[refs - rows.start], k, refs, above=0.0)
 
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
         scores: Floats = self._files.terms["chunks"].term_scores(terms, refs) * self._visible[refs]

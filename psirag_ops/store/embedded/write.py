@@ -13,12 +13,14 @@ from psirag_ops.store.embedded.bm25 import Bm25
 from psirag_ops.store.embedded.codes import Codes
 from psirag_ops.store.embedded.files import TABLE
 from psirag_ops.store.embedded.postings import Postings, hashed
-from psirag_ops.store.embedded.shortlist import SIEVED_ROWS
 from psirag_ops.store.embedded.signs import Signs
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Parts
 
 _File = tuple[str, Any]
+
+# Up to here a scan of the bytes takes less time than encoding the query, and misses next to nothing.
+_SIEVED_ROWS = 250_000
 
 
 def write_version(folder: Folder, manifest: Manifest, nodes: Parts) -> None:
@@ -50,7 +52,7 @@ def _from_vectors(nodes: Parts) -> Iterator[_File]:
     yield "vectors", nodes.vectors
     yield "centroids", nodes.centroids
     yield "codes", Codes.of(nodes.vectors)
-    if len(nodes.vectors) > SIEVED_ROWS:
+    if len(nodes.vectors) > _SIEVED_ROWS:
         yield "signs", Signs.of(nodes.vectors)
 
 

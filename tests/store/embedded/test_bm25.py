@@ -22,24 +22,11 @@ def slow_scores(texts, terms):
     return scores
 
 
-@pytest.mark.parametrize("share", [1.0, 0.3, 0.002])
-def test_skipping_common_terms_changes_no_result(monkeypatch, share):
-    monkeypatch.setattr(bm25, "_BATCH", 700)
+def test_lists_built_in_blocks_give_lucenes_scores(monkeypatch):
+    monkeypatch.setattr(bm25, "_BATCH", 70)
     rng = random.Random(0)
-    words = [rng.choices(WORDS, FREQUENCIES, k=rng.randint(1, 25)) for _ in range(1500)] * 2  # so, ties
+    words = [rng.choices(WORDS, FREQUENCIES, k=rng.randint(1, 25)) for _ in range(300)]
     index, texts = Bm25.of(pa.chunked_array([list(map(" ".join, words))])), list(map(Counter, words))
-    allowed = np.random.default_rng(0).random(len(texts)) < share
-    shortcuts, finish = [], bm25._finish
-    monkeypatch.setattr(bm25, "_finish", lambda *given: shortcuts.append(1) or finish(*given))
-    for _ in range(60):
-        terms, k = [*rng.choices(WORDS, FREQUENCIES, k=4), *rng.sample(WORDS, 2)], rng.choice([1, 5, 40])
-        found = []
-        for long in (len(texts), 20):
-            monkeypatch.setattr(bm25, "_LONG", long)
-            found.append([column.tolist() for column in index.best(terms, k, allowed)])
-        assert found[0] == found[1]
-        expected = slow_scores(texts, terms) * allowed
-        refs, scores = found[1]
-        assert scores == pytest.approx(expected[refs], abs=1e-5)
-        assert scores == pytest.approx(sorted(expected[expected > 0], reverse=True)[:k], abs=1e-5)
-    assert shortcuts or share < 0.01
+    for _ in range(20):
+        terms = [*rng.choices(WORDS, FREQUENCIES, k=4), *rng.sample(WORDS, 2)]
+        assert index.scores(terms, len(texts)) == pytest.approx(slow_scores(texts, terms), abs=1e-5)

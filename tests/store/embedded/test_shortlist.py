@@ -14,7 +14,6 @@ COUNT, ROWS = 40_000, slice(500, 40_000)
 
 @pytest.fixture(autouse=True)
 def early_sieve(monkeypatch):
-    monkeypatch.setattr(shortlist, "SIEVED_ROWS", 0)
     monkeypatch.setattr(shortlist, "_FIRST_ROWS", 640)
 
 
@@ -48,7 +47,7 @@ def test_recall_holds_where_signs_say_little(monkeypatch, dimensions):
 
 
 def test_a_large_version_stores_signs_and_one_without_them_answers_alike(tmp_path, monkeypatch):
-    monkeypatch.setattr(write, "SIEVED_ROWS", 0)
+    monkeypatch.setattr(write, "_SIEVED_ROWS", 0)
     monkeypatch.setattr(view, "_EXACT_ROWS", 0)
     monkeypatch.setattr(shortlist, "_FIRST_ROWS", 64)
     sample = Sample(chunks(range(800)), 384).publish(EmbeddedPublisher(Folder.at(tmp_path)), 1)
