@@ -1,13 +1,10 @@
 """A whole `psirag index` on Spark and on the local engine, each from a cold process and an empty folder."""
 
-import json
-import subprocess
-import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
-from benchmarks.common import FAST_ENCODER, parser, print_table, records, source, timed, write_records
+from benchmarks.common import FAST_ENCODER, parser, print_table, records, source, write_records
+from benchmarks.process import psirag
 
 
 def main() -> None:
@@ -19,10 +16,9 @@ def main() -> None:
         passages = records(source(args.data, "wiki-100k"))[: args.passages]
         corpus = write_records(Path(scratch, "corpus.jsonl"), passages)
         for engine in ("local", "spark"):
-            command = [Path(sys.executable).with_name("psirag"), "index", corpus, "--json"]
-            command += ["--index", Path(scratch, engine), "--engine", engine, "--embed-model", FAST_ENCODER]
-            total, output = timed(partial(subprocess.check_output, command))
-            stages = json.loads(output)["seconds"]
+            place = ("--index", Path(scratch, engine), "--embed-model", FAST_ENCODER)
+            total, _, report = psirag("index", corpus, *place, "--engine", engine, "--json")
+            stages = report["seconds"]
             seconds[engine] = stages | {"start and stop": total - sum(stages.values()), "total": total}
     local, spark = seconds.values()
     print_table(

@@ -25,8 +25,10 @@ def relevance(model: str, query: str, texts: Sequence[str]) -> list[float]:
 def _load(model: str) -> "CrossEncoder":
     from sentence_transformers import CrossEncoder
 
+    from psirag_ops.embed.model import precision
+
     try:
-        loaded: CrossEncoder = CrossEncoder(model)
+        loaded: CrossEncoder = CrossEncoder(model, model_kwargs={"dtype": precision()})
     except (OSError, ValueError) as error:
         raise PsiragError(
             f"cannot load the reranker {model} ({str(error).splitlines()[0]}); check the setting `reranker`"

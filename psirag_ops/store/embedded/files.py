@@ -17,10 +17,10 @@ from psirag_ops.folder import Folder
 from psirag_ops.store.embedded.bm25 import Bm25
 from psirag_ops.store.embedded.codes import Codes
 from psirag_ops.store.embedded.postings import Postings
-from psirag_ops.store.embedded.signs import Signs
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Nodes
 from psirag_ops.store.protocol import Kind
+from psirag_ops.store.signs import Signs
 
 TABLE = "nodes.arrow"
 

@@ -10,11 +10,11 @@ from psirag_ops.arrays import Floats, Ints, Mask
 from psirag_ops.keys import hash63
 from psirag_ops.store.embedded.files import VersionFiles
 from psirag_ops.store.embedded.shortlist import shortlist
-from psirag_ops.store.embedded.top import top
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import READ_COLUMNS, Node, read_node
 from psirag_ops.store.protocol import Branches, Kind, Ranking
 from psirag_ops.store.scope import OneOf, Scope
+from psirag_ops.store.top import top
 
 _EXACT_ROWS = 2000  # up to here a shortlist saves nothing
 _SCAN_ROWS = 4096

@@ -13,9 +13,9 @@ from psirag_ops.store.embedded.bm25 import Bm25
 from psirag_ops.store.embedded.codes import Codes
 from psirag_ops.store.embedded.files import TABLE
 from psirag_ops.store.embedded.postings import Postings, hashed
-from psirag_ops.store.embedded.signs import Signs
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Parts
+from psirag_ops.store.signs import Signs
 
 _File = tuple[str, Any]
 

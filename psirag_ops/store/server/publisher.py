@@ -19,6 +19,7 @@ from psirag_ops.store.server.mirror import Mirror
 from psirag_ops.store.server.opensearch import OpenSearch
 from psirag_ops.store.server.postgres import Database
 from psirag_ops.store.server.rows import write_rows
+from psirag_ops.store.server.sketch import write_sketch
 from psirag_ops.store.server.store import read_status
 from psirag_ops.store.server.vectors import add_vectors, create_vectors, vector_keys
 
@@ -85,6 +86,7 @@ class ServerPublisher:
                     "INSERT INTO versions (step, version, vectors, manifest) VALUES (%s, %s, %s, %s)",
                     (step, manifest.version, vectors, manifest.model_dump_json()),
                 )
+                write_sketch(connection, nodes, keys, step)
             collect(self._connection, self._mirror)
 
     def counts(self, version: int) -> Mapping[str, int]:

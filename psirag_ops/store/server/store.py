@@ -16,6 +16,7 @@ from psirag_ops.store.server.keywords import index_name
 from psirag_ops.store.server.opensearch import OpenSearch
 from psirag_ops.store.server.pool import Pool
 from psirag_ops.store.server.postgres import SCHEMA_PREFIX, Connection, Database
+from psirag_ops.store.server.sketch import Sketches
 from psirag_ops.store.server.view import ServerView, Version
 
 _SCOPES_KEPT = 64
@@ -33,7 +34,9 @@ class ServerStore:
         self._search = OpenSearch(opensearch, timeout=timeout, patience=min(timeout, 0.5))
         self._pool = Pool(self._database, connections, timeout)
         self._pins = Pool(self._database, 1, timeout)
-        self._view = lru_cache(_SCOPES_KEPT)(partial(ServerView, self._pool, self._search))
+        self._view = lru_cache(_SCOPES_KEPT)(
+            partial(ServerView, self._pool, self._search, Sketches(self._pool))
+        )
         self._pinning = _in_schema(
             "SELECT step, pin, vectors, manifest::text, token FROM {0}.pin_live(), {0}.corpus", self._database
         )

@@ -63,7 +63,7 @@ def create_vectors(connection: Connection, nodes: Nodes, keys: Ints, step: int) 
     connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY (key)")
     _build_indexes(connection, table, *nodes.vectors.shape)
     connection.execute(f"ANALYZE {table} (key, chunk)")
-    _grant_as_nodes(connection, table)
+    connection.execute("CALL grant_as_nodes(%s)", (table,))
     return table
 
 
@@ -95,12 +95,3 @@ def _build_indexes(connection: Connection, table: str, rows: int, dimensions: in
             # A parallel build keeps the graph in /dev/shm, of which a container has 64 MB by default.
             connection.execute("SET LOCAL max_parallel_maintenance_workers = 0")
             connection.execute(build)
-
-
-def _grant_as_nodes(connection: Connection, table: str) -> None:
-    """A role that was granted the tables that existed then must not be locked out by a later one."""
-    for role, privilege in connection.execute(
-        """SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type
-           FROM pg_class, aclexplode(relacl) WHERE oid = 'nodes'::regclass"""
-    ).fetchall():
-        connection.execute(f"GRANT {privilege} ON {table} TO {role}")  # regrole quotes the name

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,9 @@ from psirag_ops.store.server.keywords import Keywords
 from psirag_ops.store.server.opensearch import OpenSearch
 from psirag_ops.store.server.pool import Pool
 from psirag_ops.store.server.scopes import ref_of, sql_condition
+from psirag_ops.store.server.sketch import Sketch, Sketches
 from psirag_ops.store.server.vectors import indexed
+from psirag_ops.store.signs import sieve
 
 _ID = re.compile(r"[0-9a-f]{32}")
 _KIND = {"chunks": "n.layer = 0", "abstracts": "n.layer > 0"}
@@ -31,6 +34,7 @@ _KEPT = "still_kept(%(pin)s)"
 _SCORE = "-(v.embedding <#> %(vector)s::halfvec)"
 _SCAN_ROWS = 1000
 FEW = 2000
+_MOST_SIEVED = 50_000
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,14 @@ class Few(NamedTuple):
 class ServerView:
     """Holds no connection. A version never changes, so what it learns serves all callers in its scope."""
 
-    def __init__(self, pool: Pool, search: OpenSearch, version: Version, scope: Scope) -> None:
+    def __init__(
+        self, pool: Pool, search: OpenSearch, sketches: Sketches, version: Version, scope: Scope
+    ) -> None:
         self.manifest = Manifest.parse(version.manifest)
         self._totals = {"chunks": self.manifest.leaves, "abstracts": self.manifest.abstracts}
         self._pool = pool
         self._scope = scope
+        self._sketch = partial(sketches.of, version.pin)
         self._vectors = version.vectors
         self._keywords = Keywords(search, version.index, version.step, version.pin, scope)
         self._in_scope, parameters = sql_condition(scope)
@@ -76,6 +83,35 @@ class ServerView:
         if few := self._few(kind):
             nodes = "unnest(%(refs)s, %(vectors)s) n(ref, vector)"
             return self._best(f"{nodes}, {scored}", vector, k, refs=few.refs, vectors=few.vectors)
+        if (sketch := self._sketch()) and (found := self._sieved(sketch, vector, k, kind)) is not None:
+            return found
+        return self._through_index(vector, k, kind)
+
+    def _sieved(self, sketch: Sketch, vector: Floats, k: int, kind: Kind) -> Ranking | None:
+        leaves = self.manifest.leaves
+        rows = slice(0, leaves) if kind == "chunks" else slice(leaves, None)
+        refs, keys = sketch.refs[rows], sketch.vectors[rows]
+
+        def rank(places: Ints, best: int) -> Ranking:
+            """The scope is tested from the best down, so only for a few."""
+            found = self._fetch(
+                f"""SELECT place, score FROM (
+                        SELECT place, ref, {_SCORE} AS score
+                        FROM unnest(%(places)s, %(refs)s, %(keys)s) c(place, ref, key),
+                        {self._vector("c.key")} ORDER BY score DESC, ref) c, {self._node("n.ref = c.ref")}
+                    WHERE {_KEPT} ORDER BY score DESC, c.ref LIMIT %(best)s""",
+                places=places,
+                refs=refs[places],
+                keys=keys[places],
+                vector=HalfVector.of(vector),
+                best=best,
+            )
+            return Ranking(*_columns(found, np.int64, np.float32))
+
+        found = sieve(sketch.signs.distances(vector, rows), rank, max(k, 0), _MOST_SIEVED)
+        return None if found is None else found._replace(refs=refs[found.refs])
+
+    def _through_index(self, vector: Floats, k: int, kind: Kind) -> Ranking:
         dimensions = self.manifest.encoder.dimensions
         shortlist = f"""
             (SELECT n.ref, v.embedding FROM {self._vectors} v, {self._node("n.vector = v.key")}

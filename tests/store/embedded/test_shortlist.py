@@ -4,8 +4,8 @@ import pytest
 from psirag_ops.folder import Folder
 from psirag_ops.store.embedded import EmbeddedPublisher, EmbeddedStore, shortlist, view, write
 from psirag_ops.store.embedded.codes import Codes
-from psirag_ops.store.embedded.signs import Signs
 from psirag_ops.store.scope import Scope
+from psirag_ops.store.signs import Signs
 from tests.store.sample import Sample, chunks, ids
 from tests.support.trees import unit_rows
 
@@ -14,7 +14,7 @@ COUNT, ROWS = 40_000, slice(500, 40_000)
 
 @pytest.fixture(autouse=True)
 def early_sieve(monkeypatch):
-    monkeypatch.setattr(shortlist, "_FIRST_ROWS", 640)
+    monkeypatch.setattr("psirag_ops.store.signs._FIRST_ROWS", 640)
 
 
 def recall_and_scans(vectors, queries, refs, monkeypatch):
@@ -49,7 +49,7 @@ def test_recall_holds_where_signs_say_little(monkeypatch, dimensions):
 def test_a_large_version_stores_signs_and_one_without_them_answers_alike(tmp_path, monkeypatch):
     monkeypatch.setattr(write, "_SIEVED_ROWS", 0)
     monkeypatch.setattr(view, "_EXACT_ROWS", 0)
-    monkeypatch.setattr(shortlist, "_FIRST_ROWS", 64)
+    monkeypatch.setattr("psirag_ops.store.signs._FIRST_ROWS", 64)
     sample = Sample(chunks(range(800)), 384).publish(EmbeddedPublisher(Folder.at(tmp_path)), 1)
     wanted = sample.visible(Scope(), "chunks")[7]
 

@@ -64,6 +64,25 @@ def test_a_role_that_may_only_select_reads_now_and_after_a_new_encoder(
     read(*urls, corpus_name, Sample(chunks(range(8)), dimensions=24).publish(publisher, 2))
 
 
+def test_a_corpus_from_before_signs_is_read_then_migrated_without_new_grants(
+    servers, corpus_name, database, role, monkeypatch
+):
+    with ServerPublisher(*servers, corpus_name) as publisher:
+        SAMPLE.publish(publisher, 1)
+    database.execute(
+        "DROP TABLE signs; DROP PROCEDURE grant_as_nodes; DELETE FROM migrations WHERE number = 3"
+    )
+    database.execute(f'GRANT USAGE ON SCHEMA "psirag_{corpus_name}" TO {role}')
+    database.execute(f'GRANT SELECT ON ALL TABLES IN SCHEMA "psirag_{corpus_name}" TO {role}')
+    monkeypatch.setattr("psirag_ops.store.server.view.ServerView._few", lambda *_: None)
+    monkeypatch.setattr("psirag_ops.store.server.sketch._LEAST_NODES", 0)
+    urls = as_user(servers.postgres, role), servers.opensearch
+    read(*urls, corpus_name)
+    with ServerPublisher(*servers, corpus_name) as publisher:
+        later = Sample(chunks(range(8))).publish(publisher, 2)
+    read(*urls, corpus_name, later)
+
+
 def test_a_publisher_needs_only_a_schema_of_its_own(servers, corpus_name, database, role):
     urls = as_user(servers.postgres, role), servers.opensearch
     database.execute("CREATE EXTENSION IF NOT EXISTS vector")

@@ -1,16 +1,22 @@
-"""Vectors as one bit a dimension: the first sieve of a search, where even a scan of bytes would be slow."""
+"""Vectors as one bit a dimension: the sieve with which both stores search a large version."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from psirag_ops.arrays import Floats
+from psirag_ops.arrays import Floats, Ints
+from psirag_ops.store.protocol import Ranking
+from psirag_ops.store.top import top
 
 Distances = NDArray[np.unsignedinteger]
 
 _BLOCK = 32_768  # rows whose bits stay in a core's cache
 _HEEDED = 0.45  # of the query's dimensions. The weaker ones would add more noise than evidence.
+_FIRST_ROWS, _SAMPLE_STEP = 2000, 64
+_JUDGED, _DEVIATIONS = 40, 2.1
 
 
 class Signs(NamedTuple):
@@ -37,6 +43,31 @@ class Signs(NamedTuple):
             differing &= heeded
             np.bitwise_count(differing).sum(axis=0, dtype=distances.dtype, out=distances[at : at + _BLOCK])
         return distances
+
+
+def sieve(
+    distances: Distances, rank: Callable[[Ints, int], Ranking], count: int, most: int
+) -> Ranking | None:
+    """The best `count` places, or None if finding them would mean ranking more than `most`.
+
+    `rank` gives the best so many of some places, as far as they are in scope. The best so far show at which
+    distances the best lie, and the sieve widens until it is well past those. So recall does not rest on
+    the encoder or on the query; where signs say little, the time does.
+    """
+    wanted, sample = max(count, _JUDGED), np.sort(distances[::_SAMPLE_STEP], kind="stable")
+    limit, done = int(sample[: max(_FIRST_ROWS, 4 * wanted) // _SAMPLE_STEP][-1]), -1
+    best = Ranking(np.empty(0, np.int64), np.empty(0, np.float32))
+    while len(places := np.flatnonzero(distances <= limit)) <= most:
+        if len(new := places[distances[places] > done]):
+            refs, scores = map(np.append, best, rank(new, wanted))
+            order = np.argsort(refs)
+            best = top(scores[order], wanted, refs[order])
+        judged = distances[best.refs[:_JUDGED]]
+        needed = judged.mean() + _DEVIATIONS * max(judged.std(), 1) if len(best.refs) == wanted else limit + 2
+        if needed <= limit + 0.5 or len(places) == len(distances):
+            return Ranking(best.refs[:count], best.scores[:count])
+        limit, done = math.ceil(needed) + 1, limit
+    return None
 
 
 def _packed(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
