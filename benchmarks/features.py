@@ -30,7 +30,7 @@ from tests.support.scripted import Call, ScriptedServer
 
 Timing = tuple[str, Measured]
 
-QUESTIONS, COLD_RUNS = 100, 5
+QUESTIONS, COLD_RUNS = 100, 3
 FIRST, UNCHANGED, REFRESH = "first build", "unchanged run", "1% refresh"
 OVERVIEW = "What are the main themes?"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -59,7 +59,8 @@ def sieve(
     best = Ranking(np.empty(0, np.int64), np.empty(0, np.float32))
     while len(places := np.flatnonzero(distances <= limit)) <= most:
         if len(new := places[distances[places] > done]):
-            refs, scores = map(np.append, best, rank(new, wanted))
+            more = rank(new, wanted)
+            refs, scores = np.append(best.refs, more.refs), np.append(best.scores, more.scores)
             order = np.argsort(refs)
             best = top(scores[order], wanted, refs[order])
         judged = distances[best.refs[:_JUDGED]]
