@@ -33,7 +33,7 @@ Figure = tuple[str, str, float]
 """Its table, its row and its value."""
 
 TIME, MEMORY, QUERY, RECALL, SIZE = "seconds", "peak GB", "median ms", "share", "size"
-QUERIES, WARM_UP = 300, 100
+QUERIES, WARM_UP = 200, 50
 _FILTER = "team=team-3"
 _DIGITS = {TIME: 1, MEMORY: 2, QUERY: 2, RECALL: 3, SIZE: 2}
 

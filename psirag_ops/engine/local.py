@@ -16,6 +16,9 @@ class LocalEngine:
     def __init__(self) -> None:
         self.workers: int = joblib.cpu_count()
 
+    def for_work(self, seconds: float) -> "LocalEngine":
+        return self
+
     def share(self, matrix: Floats) -> Rows:
         return matrix
 

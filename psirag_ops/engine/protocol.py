@@ -21,6 +21,9 @@ class Engine(Protocol):
     def workers(self) -> int:
         """How many tasks run at once."""
 
+    def for_work(self, seconds: float) -> "Engine":
+        """The engine for about so many seconds of one core: this one, unless its start costs more."""
+
     def share(self, matrix: Floats) -> Rows: ...
 
     def map(

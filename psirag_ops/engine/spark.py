@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from psirag_ops.arrays import Floats
-from psirag_ops.engine.protocol import Rows, Task
+from psirag_ops.engine.local import LocalEngine
+from psirag_ops.engine.protocol import Engine, Rows, Task
 from psirag_ops.errors import UnavailableError, needs_extra
 
 with needs_extra("spark"):
@@ -32,7 +33,11 @@ _INLINE_BYTES = 1 << 20  # a matrix this small travels with the tasks
 class SparkEngine:
     """Uses the given or active session and leaves it running; else starts one with `conf`, and stops it."""
 
-    def __init__(self, session: SparkSession | None = None, *, conf: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, session: SparkSession | None = None, *, conf: Mapping[str, str] | None = None, least: float = 0
+    ) -> None:
+        """Work of fewer than `least` seconds of one core stays on this machine."""
+        self._least = least
         self._session = session or SparkSession.getActiveSession()
         self._owned = self._session is None
         self._conf = conf or {}
@@ -67,6 +72,9 @@ class SparkEngine:
         """Asked each time, since executors come and go."""
         task_cores = float(self.session.conf.get("spark.task.cpus", "1") or 1)
         return max(1, int(self.session.sparkContext.defaultParallelism / task_cores))
+
+    def for_work(self, seconds: float) -> Engine:
+        return LocalEngine() if seconds < self._least else self
 
     def share(self, matrix: Floats) -> Rows:
         """Each executor fetches the matrix once, and its workers map that one file into memory."""

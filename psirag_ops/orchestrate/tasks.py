@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 
 from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.types import DagRunProtocol
@@ -19,6 +20,7 @@ from psirag_ops.progress import Progress
 
 log = logging.getLogger(__name__)
 
+_WORTH_SPARK = 15.0  # seconds of one core; a Spark application takes about half of that to start
 _ON_SPARK = {"chunk": chunks.chunk, "embed": chunks.embed, "pairs": shape.pairs}
 _ON_DRIVER = {"tree": shape.tree, "abstract_top": abstracts.abstract_top}
 
@@ -86,18 +88,21 @@ def release(definition: Definition, run_id: str) -> None:
 def _resumed(definition: Definition, run_id: str, *, distributed: bool = False) -> Iterator[Run]:
     with (
         _refusals_are_final(),
-        _engine(definition, distributed) as engine,
-        refresh.resume(connected_settings(definition), engine, Progress(), run_id) as run,
+        refresh.resume(connected_settings(definition), LocalEngine(), Progress(), run_id) as run,
+        _engine(definition, run, distributed) as engine,
     ):
-        yield run
+        yield replace(run, engine=engine)
 
 
-def _engine(definition: Definition, distributed: bool) -> AbstractContextManager[Engine]:
+def _engine(definition: Definition, run: Run, distributed: bool) -> AbstractContextManager[Engine]:
     if not (distributed and definition.on_spark):
         return nullcontext(LocalEngine())
     from psirag_ops.engine.spark import SparkEngine
 
-    return SparkEngine(conf={"spark.app.name": f"psirag {definition.path.stem}"} | spark_conf(definition))
+    # A first build always uses the cluster, so that a fault in its setup shows at once.
+    always = definition.settings.engine == "spark" or not run.live
+    conf = {"spark.app.name": f"psirag {definition.path.stem}"} | spark_conf(definition)
+    return SparkEngine(conf=conf, least=0 if always else _WORTH_SPARK)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import orjson
@@ -31,6 +31,20 @@ Wanted = Sequence[tuple[str, str]]
 _MAX_TASKS = 256
 
 
+class _Job(NamedTuple):
+    label: str
+    least: int
+    """Items in one task."""
+    seconds: float
+    """Of one core for each item, roughly."""
+    holds_gil: bool = False
+
+
+_CUTTING = _Job("chunk", 64, 0.01)
+_ANALYZING = _Job("analyze", 5000, 5e-4, holds_gil=True)
+_EMBEDDING = _Job("embed", 256, 0.03)
+
+
 def chunk(run: Run) -> None:
     """Cut the documents that are new, and write `leaves.parquet` and `places.parquet`."""
     documents, texts = run.folder.read_table("documents.parquet"), texts_cache(run)
@@ -40,7 +54,7 @@ def chunk(run: Run) -> None:
     if len(stored) < len(missing):
         raise PsiragError(f"texts are missing from {texts.folder}; delete {run.work / 'cache'} and run again")
     cut = partial(_cut, texts, run.chunks, run.pins, run.encoder, run.chunk_tokens)
-    _run_tasks(run, "chunk", cut, stored, least=64)
+    _run_tasks(run, _CUTTING, cut, stored)
 
     chunks = run.chunks.get(
         documents["content"], ["key", "start", "end", "section", "page", "text_key", "tokens"]
@@ -67,9 +81,9 @@ def embed(run: Run) -> None:
     """Give each distinct text that is new its terms, links and vector."""
     leaves = run.folder.read_table("leaves.parquet", ["content", "text_key"])
     words, vectors = run.words, run.vectors
-    _run_tasks(run, "analyze", partial(_analyze, run.chunks, words), _lacking(run, leaves, words), 5000, True)
+    _run_tasks(run, _ANALYZING, partial(_analyze, run.chunks, words), _lacking(run, leaves, words))
     lacking = _lacking(run, leaves, vectors.cache)
-    _run_tasks(run, "embed", partial(_embed, run.chunks, vectors), lacking, least=256)
+    _run_tasks(run, _EMBEDDING, partial(_embed, run.chunks, vectors), lacking)
     run.spend(Usage(embedded=len(lacking)))
 
 
@@ -105,21 +119,14 @@ def _lacking(run: Run, leaves: pa.Table, cache: Cache) -> Wanted:
     return list(zip(chunks["key"].to_pylist(), chunks["text_key"].to_pylist(), strict=True))
 
 
-def _run_tasks(
-    run: Run,
-    label: str,
-    work: Callable[[Sequence[T]], None],
-    items: Sequence[T],
-    least: int,
-    holds_gil: bool = False,
-) -> None:
-    """Hand runs of at least `least` items to the engine."""
+def _run_tasks(run: Run, job: _Job, work: Callable[[Sequence[T]], None], items: Sequence[T]) -> None:
     if not items:
         return
-    size = max(least, -(-len(items) // min(_MAX_TASKS, 16 * run.engine.workers)))
+    engine = run.engine.for_work(job.seconds * len(items))
+    size = max(job.least, -(-len(items) // min(_MAX_TASKS, 16 * engine.workers)))
     tasks = [items[start : start + size] for start in range(0, len(items), size)]
-    with run.progress.bar(label, len(items)) as advance:
-        for done in run.engine.map(partial(_counted, work), tasks, holds_gil=holds_gil):
+    with run.progress.bar(job.label, len(items)) as advance:
+        for done in engine.map(partial(_counted, work), tasks, holds_gil=job.holds_gil):
             advance(done["items"][0].as_py())
 
 

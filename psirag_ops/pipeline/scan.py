@@ -125,13 +125,14 @@ def _map(run: Run, listing: Listing, files: Sequence[File], *, parse: bool) -> p
         costs = [3 * opening + _unpacked_size(file) / (file.format.speed * MB) for file in files]
     else:
         costs = [opening + file.size / _HASH_BYTES_PER_SECOND for file in files]
-    shares = list(_shares(costs, run.engine.workers))
+    engine = run.engine.for_work(sum(costs))
+    shares = list(_shares(costs, engine.workers))
     common = run.settings.read, records_cache(run), texts_cache(run)
     tasks = [ReadTask(listing.root, [files[number] for number in share], *common) for share in shares]
     steps = [round(100 * sum(costs[number] for number in share)) for share in shares]
     results = [KEYS.empty_table()]
     with run.progress.bar("read" if parse else "scan", sum(steps)) as advance:
-        finished = run.engine.map(parse_files if parse else hash_files, tasks, holds_gil=parse)
+        finished = engine.map(parse_files if parse else hash_files, tasks, holds_gil=parse)
         for result, step in zip(finished, steps, strict=True):
             results.append(result)
             advance(step)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from psirag_ops.errors import InputError
 from psirag_ops.pairs.forest import spanning_pairs
@@ -14,6 +15,8 @@ from psirag_ops.tree.rows import NodeRows
 from psirag_ops.tree.split import Limits
 from psirag_ops.tree.units import Units, key_hashes
 
+_PAIR_SECONDS = 4e-9  # of one core, roughly
+
 
 def pairs(run: Run) -> None:
     """Each partition's spanning tree over its units. RAPTOR has no use for it."""
@@ -22,13 +25,12 @@ def pairs(run: Run) -> None:
     settings, leaves = run.settings.tree, _leaves(run)
     units = Units.of(leaves, run.vectors.load(leaves["text_key"]), group_documents=settings.group_documents)
     partitions = leaves["partition"].take(units.leaves[units.starts]).combine_chunks()
-    origin = run.vectors.cache.folder.path.rpartition("/")[2]
     found = spanning_pairs(
         units.vectors,
         units.partitions,
-        run.engine,
+        run.engine.for_work(_PAIR_SECONDS * len(leaves) * _changed(run, leaves)),
         exact_up_to=settings.exact_up_to,
-        memory=Memory(run.previous, run.folder, origin, units.keys, partitions),
+        memory=Memory(run.previous, run.folder, run.vectors.cache.folder.name, units.keys, partitions),
         progress=run.progress,
     )
     run.folder.write_table("pairs.parquet", found.to_table())
@@ -55,6 +57,16 @@ def _psi_tree(run: Run, leaves: pa.Table) -> pa.Table:
     grown = grow(len(nodes), Pairs.from_table(run.folder.read_table("pairs.parquet")))
     rows.add_tree(rebalance(grown, units.vectors, keys, tokens, limits), nodes, keys)
     return rows.table()
+
+
+def _changed(run: Run, leaves: pa.Table) -> int:
+    """How many leaves have come or gone since the live version's pairs were found."""
+    live, previous = run.live, run.previous
+    if not (live and previous and (live.encoder, live.builder) == (run.encoder, "psi")):
+        return len(leaves)
+    before = previous.read_table("leaves.parquet", ["id"])["id"]
+    kept: int = pc.sum(pc.is_in(leaves["id"], before), min_count=0).as_py()
+    return len(leaves) + len(before) - 2 * kept
 
 
 def _leaves(run: Run) -> pa.Table:

@@ -24,9 +24,11 @@ def relevance(model: str, query: str, texts: Sequence[str]) -> list[float]:
 @lru_cache(maxsize=2)
 def _load(model: str) -> "CrossEncoder":
     from sentence_transformers import CrossEncoder
+    from transformers.utils import logging
 
     from psirag_ops.embed.model import precision
 
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         loaded: CrossEncoder = CrossEncoder(model, model_kwargs={"dtype": precision()})
     except (OSError, ValueError) as error:

@@ -8,7 +8,7 @@ import pytest
 
 from psirag_ops import Index
 from psirag_ops.folder import Folder
-from tests.support.corpus import EXAMPLE_CORPUS
+from tests.support.corpus import EXAMPLE_CORPUS, sample_documents
 from tests.support.spark import TWO_EXECUTORS, require_spark
 
 pytestmark = [pytest.mark.slow, pytest.mark.services]
@@ -90,3 +90,25 @@ def test_the_dag_publishes_a_corpus_that_can_be_queried(
     written += [work.fs.cat_file(path) for path in work.fs.find(work.path)]
     for secret in filter(None, (API_KEY, s3_server.secret, urlsplit(servers.postgres).password)):
         assert not any(secret.encode() in data for data in written)
+
+
+def test_a_small_refresh_starts_no_spark_unless_the_definition_insists(start_airflow, build):
+    require_spark()
+    corpus, airflow = build(sample_documents(30)), start_airflow()
+    for version, (engine, uses_spark) in enumerate([("", False), ('engine = "spark"', True)], 2):
+        corpus.write(sample_documents(30 + version))
+        airflow.define(
+            "small",
+            f"""
+            {engine}
+            source = "{corpus.source}"
+            index = "{corpus.folder}"
+            embed.model = {json.dumps(corpus.settings().embed.model)}
+            airflow.retries = 0
+            airflow.spark."spark.master" = "no such master"
+            """,
+        )
+        result = airflow.run("small")
+        assert (result["state"], "Spark did not start" in airflow.log) == (
+            ("failed", True) if uses_spark else ("success", False)
+        ), airflow.log

@@ -83,6 +83,9 @@ class CountingEngine:
     def __init__(self, workers=1):
         self.workers, self.compared = workers, 0
 
+    def for_work(self, seconds):
+        return self
+
     def share(self, matrix):
         return matrix
 
