@@ -232,7 +232,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--seed", type=int, default=1)
     options.add_argument("--small", type=int, default=400, help="documents, with the default encoder")
-    options.add_argument("--large", type=int, default=50_000, help="documents, with the derived encoder")
+    options.add_argument("--large", type=int, default=20_000, help="documents, with the derived encoder")
     options.add_argument("--without", nargs="*", default=[], choices=list(INTERFACES)[1:])
     args = options.parse_args()
     derived, interfaces = Derived(args), [name for name in INTERFACES if name not in args.without]

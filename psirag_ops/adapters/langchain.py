@@ -17,9 +17,8 @@ with needs_extra("langchain"):
 class PsiragRetriever(BaseRetriever):
     """`PsiragRetriever(index=Index.open("my-index")).invoke(query)`. `invoke` also takes any field below."""
 
-    model_config = BaseRetriever.model_config | {
-        "extra": "forbid"
-    }  # a misspelt `where` must not widen a search
+    # A misspelt `where` must not widen a search.
+    model_config = BaseRetriever.model_config | {"extra": "forbid"}
 
     index: Index
     k: int = 5

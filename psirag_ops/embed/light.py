@@ -82,7 +82,7 @@ class LightModel:
         self.workers = min(os.cpu_count() or 1, 4)  # NumPy's share of the work holds the GIL
 
     def enter_thread(self, *, queries: bool) -> None:
-        pass
+        """It starts no threads of its own, so there are none to limit."""
 
     def encode(self, texts: Sequence[str], prompt: str, task: str) -> Floats:
         tokens = [self._tokens(prompt + text) for text in texts]

@@ -33,13 +33,13 @@ class Assembly:
     @property
     def table(self) -> pa.Table:
         run, leaves, column = self._run, self._leaves, self._column
-        documents, abstracts = run.folder.read_table("documents.parquet"), self._abstracts()
+        documents, abstracts = run.folder.read_table("documents.parquet").combine_chunks(), self._abstracts()
         places = run.folder.read_table("places.parquet")
         places = places.sort_by([("id", "ascending"), ("document", "ascending"), ("start", "ascending")])
         place_rows = pc.index_in(places["id"], leaves["id"]).to_numpy().astype(np.int64)
         holders, shape = places["document"].to_numpy().astype(np.int64), self._shape()
-        occurrences = list_column(_occurrences(places, documents.take(holders)), place_rows, len(shape))
-        held = shape.append_column("occurrences", occurrences)
+        occurrences = _occurrences(places, documents, place_rows, len(leaves))
+        held = shape.append_column("occurrences", column("occurrences", occurrences, []))
         tags, bounds = access.facets(held, documents, holders)
 
         new = lookup(abstracts, "text_key", run.abstract_words.missing(abstracts["text_key"]))
@@ -105,10 +105,24 @@ def _stacked(name: str, *parts: tuple[object, int]) -> pa.ChunkedArray:
     return pa.chunked_array(chunks, kind)
 
 
-def _occurrences(places: pa.Table, holders: pa.Table) -> pa.Array:
-    holders = holders.rename_columns({"id": "document_id"})
-    fields = [(holders if name in holders.column_names else places)[name] for name in OCCURRENCE.names]
-    return pa.StructArray.from_arrays([field.combine_chunks() for field in fields], type=OCCURRENCE)
+def _batches(place_rows: Ints, leaves: int) -> Iterator[tuple[slice, slice]]:
+    """Runs of leaves, each with its places."""
+    for start in range(0, leaves, _BATCH):
+        end = min(start + _BATCH, leaves)
+        yield slice(start, end), slice(*place_rows.searchsorted([start, end]).tolist())
+
+
+def _occurrences(places: pa.Table, documents: pa.Table, place_rows: Ints, leaves: int) -> pa.ChunkedArray:
+    """In batches, since every chunk repeats its document's metadata, and one array holds 2 GB of text."""
+    parts = []
+    for rows, span in _batches(place_rows, leaves):
+        holders = documents.take(places["document"][span]).rename_columns({"id": "document_id"})
+        fields = [
+            (holders if name in holders.column_names else places[span])[name] for name in OCCURRENCE.names
+        ]
+        items = pa.StructArray.from_arrays([field.combine_chunks() for field in fields], type=OCCURRENCE)
+        parts.append(list_column(items, place_rows[span] - rows.start, rows.stop - rows.start))
+    return pa.chunked_array(parts, pa.list_(OCCURRENCE))
 
 
 def _links(own: pa.ChunkedArray, documents: pa.Table, places: pa.Table, place_rows: Ints) -> pa.ChunkedArray:
@@ -118,14 +132,13 @@ def _links(own: pa.ChunkedArray, documents: pa.Table, places: pa.Table, place_ro
     np.minimum.at(beginnings, holders, starts)
     first = starts == beginnings[holders]
     parts = []
-    for start in range(0, len(own), _BATCH):
-        keys, rows = list_rows(batch := own.slice(start, _BATCH))
-        span = slice(*place_rows.searchsorted([start, start + _BATCH]))
+    for leaves, span in _batches(place_rows, len(own)):
+        keys, rows = list_rows(batch := own[leaves])
         held_by = documents.take(holders[span])
         names = (held_by[name].to_pylist() for name in ("id", "title", "source"))
         named = list(map(document_keys, *names, first[span].tolist()))
         keys = np.append(keys.to_numpy(), np.fromiter(chain.from_iterable(named), np.int64))
-        rows = np.append(rows, np.repeat(place_rows[span] - start, list(map(len, named))))
+        rows = np.append(rows, np.repeat(place_rows[span] - leaves.start, list(map(len, named))))
         order = np.argsort(keys)
         order = order[np.argsort(rows[order].astype(np.uint16), kind="stable")]
         keys, rows = keys[order], rows[order]

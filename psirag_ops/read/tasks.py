@@ -77,9 +77,7 @@ def _parse(file: File, copy: IO[bytes], settings: ReadSettings, key: str) -> Ite
         yield Damage(str(error), mark=key)
     except (MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise  # says nothing of the file, so it must not be cached
-    except (
-        BaseException
-    ) as error:  # parsers raise all sorts on damaged input, and a Rust panic is no Exception
+    except BaseException as error:  # parsers raise all sorts, and a Rust panic is no Exception
         reason = f"is cut off, damaged or not really {file.format.name} ({type(error).__name__})"
         yield Damage(reason, mark=key)
     else:
@@ -157,16 +155,8 @@ class _Sink:
             self._texts[content] = content, title, text, item.pages
             self._characters += len(text)
             return content, place, item.id, title, item.metadata, item.readers, None, False
-        return (
-            None,
-            place,
-            None,
-            None,
-            None,
-            None,
-            item.reason if isinstance(item, Skip) else "has no text",
-            False,
-        )
+        reason = item.reason if isinstance(item, Skip) else "has no text"
+        return None, place, None, None, None, None, reason, False
 
     def _spill(self) -> None:
         if self._texts:

@@ -12,6 +12,7 @@ from psirag_ops.store.scope import Scope
 
 Kind = Literal["chunks", "abstracts"]
 BM25_K1, BM25_B = 1.2, 0.75
+OVERTAKEN = "another run has published since this one began; run it again"
 
 
 class Ranking(NamedTuple):

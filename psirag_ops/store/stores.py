@@ -12,7 +12,7 @@ from psirag_ops.errors import ConflictError
 from psirag_ops.store.embedded import EmbeddedPublisher
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Parts
-from psirag_ops.store.protocol import Publisher
+from psirag_ops.store.protocol import OVERTAKEN, Publisher
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Stores:
         """`expected` is the folder's live version; the servers' cannot move while they are open here."""
         status = self.folder.status()
         if (status.live if status else None) != expected:
-            raise ConflictError("another run has published since this one began; run it again")
+            raise ConflictError(OVERTAKEN)
         if self.servers:
             served = self.served()
             self.servers.switch(version, expected=served.version if served else None, refreshed=refreshed)

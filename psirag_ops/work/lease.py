@@ -51,6 +51,10 @@ class Lease:
     detached: bool = False
     """Held across processes, as by the tasks of a DAG."""
 
+    @property
+    def _term(self) -> timedelta:
+        return _DETACHED_TERM if self.detached else _TERM
+
     def take(self) -> None:
         """Take or renew it, or raise `ConflictError`."""
         while True:
@@ -61,7 +65,7 @@ class Lease:
                     f"another run ({holder.owner} on {holder.host}{process}) is working on {self.work}; wait "
                     f"for it to end. If it has died, its lease ends at {holder.expires:%H:%M:%S} UTC"
                 )
-            if self._write(turn, _DETACHED_TERM if self.detached else _TERM):
+            if self._write(turn, self._term):
                 return
 
     def release(self) -> None:
@@ -81,7 +85,7 @@ class Lease:
                 with suppress(ConflictError, OSError):  # the run finds out when it next calls `take`
                     turn, holder = self._read()
                     if holder and holder.owner == self.owner and holder.is_alive():
-                        self._write(turn, _DETACHED_TERM if self.detached else _TERM)
+                        self._write(turn, self._term)
 
         renewing = threading.Thread(target=renew, name="lease", daemon=True)
         renewing.start()

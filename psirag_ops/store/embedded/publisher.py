@@ -11,7 +11,7 @@ from psirag_ops.store.embedded.view import EmbeddedView
 from psirag_ops.store.embedded.write import write_version
 from psirag_ops.store.manifest import Manifest, Status
 from psirag_ops.store.nodes import Nodes, Parts
-from psirag_ops.store.protocol import View
+from psirag_ops.store.protocol import OVERTAKEN, View
 from psirag_ops.store.scope import OPERATOR
 
 _MANIFEST = "manifest.json"
@@ -55,7 +55,7 @@ class EmbeddedPublisher:
     def switch(self, version: int, *, expected: int | None, refreshed: datetime) -> None:
         turn, status = self._pointer.read()
         if (status.live if status else None) != expected:
-            raise ConflictError("another run has published since this one began; run it again")
+            raise ConflictError(OVERTAKEN)
         kept = {manifest.version: manifest for manifest in (status.versions if status else ())}
         if not self._folder(version).exists(_MANIFEST):
             raise PsiragError(f"version {version} is not in {self._pointer.index}; run `psirag index` again")
@@ -72,7 +72,7 @@ class EmbeddedPublisher:
 
     def _swap(self, turn: int, status: Status) -> None:
         if not self._pointer.register.swap(turn, status.model_dump_json().encode()):
-            raise ConflictError("another run has published since this one began; run it again")
+            raise ConflictError(OVERTAKEN)
 
     def _remove_unlisted(self, status: Status | None) -> None:
         listed = {str(manifest.version) for manifest in (status.versions if status else ())}

@@ -12,6 +12,7 @@ from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.keys import hash63
 from psirag_ops.store.manifest import Manifest, Status
 from psirag_ops.store.nodes import Nodes
+from psirag_ops.store.protocol import OVERTAKEN
 from psirag_ops.store.server.binary import bigints
 from psirag_ops.store.server.collect import collect
 from psirag_ops.store.server.migrate import migrate
@@ -111,7 +112,7 @@ class ServerPublisher:
                 (step, refreshed, expected),
             )
         if not moved.rowcount:
-            raise ConflictError("another run has published since this one began; run it again")
+            raise ConflictError(OVERTAKEN)
 
     def retain(self, versions: Collection[int]) -> None:
         """The rows of a version that is still being read stay until a later call."""

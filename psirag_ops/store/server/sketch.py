@@ -69,7 +69,7 @@ class Sketches:
 
 def _part(pin: int, part: int, connection: Connection) -> bytes | None:
     # Readers do not migrate, so the table may not be there yet.
-    if not connection.value("SELECT to_regclass('signs') IS NOT NULL"):
+    if not connection.value("SELECT to_regclass(quote_ident(current_schema) || '.signs') IS NOT NULL"):
         return None
     query = """SELECT (SELECT content FROM signs JOIN versions USING (step) WHERE pin = %s AND part = %s)
         WHERE still_kept(%s)"""
