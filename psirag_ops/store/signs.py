@@ -63,7 +63,7 @@ def sieve(
             refs, scores = np.append(best.refs, more.refs), np.append(best.scores, more.scores)
             order = np.argsort(refs)
             best = top(scores[order], wanted, refs[order])
-        judged = distances[best.refs[:_JUDGED]]
+        judged = distances[best.refs[: max(_JUDGED, wanted // 5)]]
         needed = judged.mean() + _DEVIATIONS * max(judged.std(), 1) if len(best.refs) == wanted else limit + 2
         if needed <= limit + 0.5 or len(places) == len(distances):
             return Ranking(best.refs[:count], best.scores[:count])
