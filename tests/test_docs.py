@@ -1,3 +1,4 @@
+import pkgutil
 import re
 import shlex
 import shutil
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import psirag_ops
 from psirag_ops.cli import app
 from scripts import settings_page
 
@@ -18,11 +20,10 @@ def test_the_settings_page_is_current():
 
 
 def test_the_architecture_page_names_every_part_of_the_package():
-    table = re.search(
-        r"## Packages.*?\n(\|.*?)\n\n", (ROOT / "docs/architecture.md").read_text("utf-8"), re.S
-    )[1]
-    named = {name for row in table.splitlines() for name in re.findall(r"`(\w+)`", row.split("|")[2])}
-    assert named == {path.stem for path in (ROOT / "psirag_ops").glob("[a-z]*")}
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    rows = re.search(r"## Packages.*?\n(\|.*?)\n\n", page, re.DOTALL)[1].splitlines()
+    named = {name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[2])}
+    assert named == {module.name for module in pkgutil.iter_modules(psirag_ops.__path__)} - {"__main__"}
 
 
 def test_the_commands_that_read_the_example_index_run_as_written(example_index, tmp_path, monkeypatch):

@@ -198,7 +198,7 @@ def test_what_opensearch_lost_is_written_again_for_every_version(publisher, stor
 
 
 def test_postgres_is_restored_from_before_a_publish(publisher, store, database):
-    tables = "versions", "corpus", "nodes", "bodies", "links"
+    tables = "versions", "corpus", "nodes", "bodies", "links", "signs"
     ODD.publish(publisher, 1)
     for table in tables:
         database.execute(f"CREATE TEMPORARY TABLE saved_{table} AS TABLE {table}")
