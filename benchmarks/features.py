@@ -224,13 +224,14 @@ def script(call: Call) -> object:
 
 def shown(measured: Measured) -> str:
     seconds = measured.seconds
-    clock = f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{int(seconds < 0.1)}f} ms"
+    digits = (seconds < 0.1) + (seconds < 0.001)
+    clock = f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{digits}f} ms"
     return f"{clock} ({measured.gigabytes:.2f})"
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--seed", type=int, default=1)
+    options.add_argument("--seed", type=int, default=2)
     options.add_argument("--small", type=int, default=400, help="documents, with the default encoder")
     options.add_argument("--large", type=int, default=20_000, help="documents, with the derived encoder")
     options.add_argument("--without", nargs="*", default=[], choices=list(INTERFACES)[1:])
