@@ -33,3 +33,9 @@ def list_rows(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Ints]:
 def list_column(items: pa.Array, rows: Ints, length: int) -> pa.Array:
     """The inverse of `list_rows`; `rows` ascend."""
     return pa.ListArray.from_arrays(np.searchsorted(rows, np.arange(length + 1)).astype(np.int32), items)
+
+
+def count_in(values: pa.ChunkedArray, among: pa.ChunkedArray) -> int:
+    import pyarrow.compute as pc
+
+    return int(pc.sum(pc.is_in(values, among), min_count=0).as_py())

@@ -19,6 +19,7 @@ from tokenizers.normalizers import BertNormalizer
 
 from psirag_ops.arrays import Floats
 from psirag_ops.embed.layers import Weights
+from psirag_ops.embed.model import counting_tokenizer
 from psirag_ops.embed.networks import Bert, BertConfig, ModernBert, ModernBertConfig
 from psirag_ops.store.manifest import EncoderInfo
 
@@ -109,9 +110,7 @@ def _pooling(config: dict[str, Any]) -> str:
 
 
 def _tokenizer(folder: Path, config: _Tokenizing) -> Tokenizer:
-    tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
+    tokenizer = counting_tokenizer((folder / "tokenizer.json").read_text(encoding="utf-8"))
     if config.tokenizer_class == "BertTokenizer":  # transformers then goes by the config, not by the file
         tokenizer.normalizer = BertNormalizer(
             handle_chinese_chars=config.tokenize_chinese_chars,

@@ -91,8 +91,12 @@ def hub_revision(model: str) -> tuple[str, str]:
 
 
 def model_tokenizer(model: "SentenceTransformer") -> Tokenizer:
-    """A copy that neither pads nor truncates, so that it counts every token."""
-    tokenizer = Tokenizer.from_str(getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).to_str())
+    return counting_tokenizer(getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).to_str())
+
+
+def counting_tokenizer(saved: str) -> Tokenizer:
+    """From its JSON. It neither pads nor truncates, so that it counts every token."""
+    tokenizer = Tokenizer.from_str(saved)
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer

@@ -5,6 +5,7 @@ import hashlib
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from psirag_ops.arrays import count_in
 from psirag_ops.keys import digest
 from psirag_ops.pipeline.abstracts import writer_identity
 from psirag_ops.pipeline.run import Run
@@ -46,9 +47,9 @@ def compare(run: Run) -> Difference:
         fingerprint=digest(recipe(run), whole.hexdigest()),
         documents=len(now),
         changes=Changes(
-            added=len(now) - kept, changed=kept - _count_in(rows, _rows(before)), deleted=len(deleted)
+            added=len(now) - kept, changed=kept - count_in(rows, _rows(before)), deleted=len(deleted)
         ),
-        lost=len(deleted) - _count_in(deleted["content"], now["content"]),
+        lost=len(deleted) - count_in(deleted["content"], now["content"]),
     )
 
 
@@ -60,7 +61,3 @@ def _rows(documents: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(
         *parts, pa.scalar("", pa.large_string()), pa.scalar("\0", pa.large_string())
     )
-
-
-def _count_in(values: pa.ChunkedArray, among: pa.ChunkedArray) -> int:
-    return int(pc.sum(pc.is_in(values, among), min_count=0).as_py())

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from psirag_ops.arrays import count_in
 from psirag_ops.errors import InputError
 from psirag_ops.pairs.forest import spanning_pairs
 from psirag_ops.pairs.memory import Memory
@@ -65,8 +65,7 @@ def _changed(run: Run, leaves: pa.Table) -> int:
     if not (live and previous and (live.encoder, live.builder) == (run.encoder, "psi")):
         return len(leaves)
     before = previous.read_table("leaves.parquet", ["id"])["id"]
-    kept: int = pc.sum(pc.is_in(leaves["id"], before), min_count=0).as_py()
-    return len(leaves) + len(before) - 2 * kept
+    return len(leaves) + len(before) - 2 * count_in(leaves["id"], before)
 
 
 def _leaves(run: Run) -> pa.Table:

@@ -20,6 +20,8 @@ from psirag_ops.store.signs import Signs
 
 _LEAST_NODES = 20_000  # below it, HNSW misses next to nothing
 _PART_BYTES = 8 << 20
+# Readers do not migrate, so the table may not be there yet.
+_MIGRATED = "SELECT to_regclass(quote_ident(current_schema) || '.signs') IS NOT NULL"
 
 
 class Sketch(NamedTuple):
@@ -56,6 +58,8 @@ class Sketches:
             return self._load(pin)
 
     def _read(self, pin: int) -> Sketch | None:
+        if not self._pool.run(lambda connection: connection.value(_MIGRATED)):
+            return None
         archive, part = io.BytesIO(), 0
         while content := self._pool.run(partial(_part, pin, part)):
             archive.write(content)
@@ -68,9 +72,6 @@ class Sketches:
 
 
 def _part(pin: int, part: int, connection: Connection) -> bytes | None:
-    # Readers do not migrate, so the table may not be there yet.
-    if not connection.value("SELECT to_regclass(quote_ident(current_schema) || '.signs') IS NOT NULL"):
-        return None
     query = """SELECT (SELECT content FROM signs JOIN versions USING (step) WHERE pin = %s AND part = %s)
         WHERE still_kept(%s)"""
     content: bytes | None = connection.execute(query, (pin, part, pin), binary=True).fetchall()[0][0]
