@@ -34,7 +34,7 @@ def main():
     from psirag_ops.embed.describe import describe_encoder
     from psirag_ops.embed.encoder import document_encoder, query_encoder
     from psirag_ops.folder import Folder
-    from psirag_ops.settings.load import EmbedSettings
+    from psirag_ops.settings.embed import EmbedSettings
 
     dataset = args.data / args.set
     corpus = records(source(args.data, args.set))

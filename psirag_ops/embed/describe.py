@@ -9,7 +9,7 @@ from psirag_ops.embed.model import folder_revision, hub_revision, load_model, mo
 from psirag_ops.errors import PsiragError
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
-from psirag_ops.settings.load import EmbedSettings
+from psirag_ops.settings.embed import EmbedSettings
 from psirag_ops.store.manifest import EncoderInfo
 
 _NO_LIMIT = 8192

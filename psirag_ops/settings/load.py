@@ -11,6 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, model_validator
 
 from psirag_ops.errors import InputError
 from psirag_ops.settings.base import Section, explain
+from psirag_ops.settings.embed import EmbedSettings
 from psirag_ops.settings.llm import LlmSettings
 from psirag_ops.settings.read import ReadSettings
 from psirag_ops.settings.search import SearchSettings
@@ -21,15 +22,6 @@ from psirag_ops.settings.tree import TreeSettings
 class ChunkSettings(Section):
     max_tokens: int = Field(512, ge=32, le=8192)
     """In the encoder's tokens, title, headings and prompt included. The encoder's own limit lowers it."""
-
-
-class EmbedSettings(Section):
-    model: str = Field("ibm-granite/granite-embedding-small-english-r2", min_length=1)
-    """A sentence-transformers model, by name or folder. The default reads English only."""
-    query_prompt: str | None = None
-    """Put before each query. By default, the one that the model declares."""
-    document_prompt: str | None = None
-    """Put before each chunk and abstract. By default, the one that the model declares."""
 
 
 class RefreshSettings(Section):

@@ -11,7 +11,7 @@ from psirag_ops.embed.describe import describe_encoder
 from psirag_ops.embed.encoder import document_encoder, query_encoder
 from psirag_ops.embed.model import precision
 from psirag_ops.folder import Folder
-from psirag_ops.settings.load import EmbedSettings
+from psirag_ops.settings.embed import EmbedSettings
 from tests.support.encoder import MINILM
 
 TEXTS = ["Valves leak.", "The harvest was late because of rain. " * 20, "Ein Konzert <|endoftext|> 北京", "a"]

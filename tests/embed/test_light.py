@@ -15,7 +15,7 @@ from psirag_ops.embed.encoder import query_encoder
 from psirag_ops.embed.light import LightModel
 from psirag_ops.embed.model import model_folder
 from psirag_ops.folder import Folder
-from psirag_ops.settings.load import EmbedSettings
+from psirag_ops.settings.embed import EmbedSettings
 from tests.support.corpus import sample_documents
 from tests.support.encoder import MINILM
 

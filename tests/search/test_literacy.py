@@ -3,7 +3,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from psirag_ops.search.literacy import literacy
-from psirag_ops.settings.load import EmbedSettings
+from psirag_ops.settings.embed import EmbedSettings
 from tests.support.encoder import MINILM
 
 UNREADABLE = ["黑豹队的防守丢了多少分？", "Сколько очков уступила защита?", "ใครเป็นผู้ก่อตั้งบริษัท"]
