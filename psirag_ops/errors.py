@@ -24,6 +24,17 @@ class RefusedError(PsiragError):
     """A gate or a check stopped the run. The live version is unchanged."""
 
 
+class DamagedError(UnavailableError):
+    """A stored file is missing, cut off, or not as it was written."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.path = path
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged or missing; run `psirag index` to write it again"
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Wraps an import that only an optional extra of the package satisfies."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from psirag_ops.errors import InputError
+from psirag_ops.errors import DamagedError, InputError
 
 PARTIAL = ".partial"
 
@@ -127,13 +127,27 @@ class Folder:
     @contextmanager
     def parquet(self, name: str) -> Iterator[pq.ParquetFile]:
         opener: Any = pa.OSFile if self.local else self.fs.open
-        with opener(self.child(name)) as file:
-            yield pq.ParquetFile(file)
+        try:
+            with opener(self.child(name)) as file:
+                yield pq.ParquetFile(file, page_checksum_verification=True)
+        except (OSError, pa.ArrowException, UnicodeError) as error:
+            # Arrow reports bad bytes as a bare OSError, and a failure of the storage with its own class.
+            outage = isinstance(error, OSError) and (error.errno or type(error) is not OSError)
+            if isinstance(error, MemoryError) or (outage and not isinstance(error, FileNotFoundError)):
+                raise
+            raise DamagedError(f"{self}/{name}") from error
 
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         with self.parquet(name) as file:
             return file.read(columns)
 
-    def write_table(self, name: str, table: pa.Table) -> None:
+    def read_optional_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table | None:
+        """None if it is missing or damaged: for a table that only saves work."""
+        with suppress(DamagedError):
+            return self.read_table(name, columns)
+        return None
+
+    def write_table(self, name: str, table: pa.Table, **options: Any) -> None:
+        """With a checksum on each page, which every read verifies. `options` are Parquet's."""
         with self.writing(name) as file:
-            pq.write_table(table, file)
+            pq.write_table(table, file, write_page_checksum=True, **options)

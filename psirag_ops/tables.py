@@ -1,4 +1,4 @@
-"""The Arrow tables that stages hand to each other. The published one is `store.nodes.NODES`."""
+"""The Arrow tables that stages hand to each other. The published one is `store.rows.NODES`."""
 
 import pyarrow as pa
 
@@ -29,6 +29,7 @@ DOCUMENTS = pa.schema(
         ("source", pa.string()),  # the file's path below SOURCE
         ("content", pa.string()),  # its key in TEXTS
         *map(RECORDS.field, ("title", "metadata", "readers")),  # readers: null is public, [] is nobody
+        ("own", pa.bool_()),  # the readers are the record's own, not those of a path pattern
     ]
 )
 """The corpus, sorted by id, without its text."""

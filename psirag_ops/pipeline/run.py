@@ -18,7 +18,7 @@ from psirag_ops.keys import digest
 from psirag_ops.progress import Progress
 from psirag_ops.settings.load import Settings
 from psirag_ops.store.manifest import EncoderInfo, Manifest, Usage
-from psirag_ops.tables import CHUNKS
+from psirag_ops.tables import CHUNKS, DOCUMENTS
 from psirag_ops.work.cache import Cache, lookup
 from psirag_ops.work.lease import Lease
 from psirag_ops.work.vectors import VectorCache
@@ -53,6 +53,11 @@ class Run:
     def previous(self) -> Folder | None:
         """The folder of the run that made the live version."""
         return self.work / "runs" / self.live.run if self.live else None
+
+    @cached_property
+    def before(self) -> pa.Table:
+        """The live version's DOCUMENTS."""
+        return self.previous.read_table("documents.parquet") if self.previous else DOCUMENTS.empty_table()
 
     @property
     def pins(self) -> Folder:

@@ -61,7 +61,7 @@ def scan(run: Run) -> None:
     failed = keys.filter(pc.is_null(keys["key"]))
     unreadable = [problem.path for problem in listing.problems if problem.unreadable]
     losses = Losses(rows.filter(rows["unreadable"]), unreadable + failed["source"].to_pylist())
-    present = present.select([*DOCUMENTS.names, "own"])
+    present = present.select(DOCUMENTS.names)
     kept = present.slice(0, 0)
     if run.previous and (len(losses.rows) or losses.paths):
         kept = carry_over(run.previous, present, losses, path_readers)

@@ -70,7 +70,7 @@ def carry_over(
             kept.append(document | {"readers": readers, "own": True})
         else:
             kept.append(document | {"readers": path_readers(source), "own": False})
-    return pa.Table.from_pylist(kept, DOCUMENTS.append(_FLAGS.field("own")))
+    return pa.Table.from_pylist(kept, DOCUMENTS)
 
 
 def remember(folder: Folder, present: pa.Table, kept: pa.Table, losses: Losses) -> None:

@@ -68,6 +68,11 @@ class Settings(Section):
             raise ValueError("--postgres and --opensearch go together; give both or neither")
         return self
 
+    @property
+    def reader_patterns(self) -> dict[str, tuple[str, ...]]:
+        """The readers for each pattern over documents' `source` paths. The last match wins."""
+        return self.read.readers
+
     def folder_only(self) -> Self:
         """Without the servers: a folder named outright beats servers from the environment or a file."""
         return self.model_copy(update={"postgres": None, "opensearch": None})

@@ -1,6 +1,7 @@
 """What a version says about itself. It holds counts and settings, never document text or names."""
 
 from datetime import datetime
+from typing import Any
 
 import orjson
 from pydantic import BaseModel, ConfigDict
@@ -24,6 +25,10 @@ class EncoderInfo(Record):
     max_tokens: int
     query_prompt: str
     document_prompt: str
+    url: str | None = None
+    """Where it is served, if it does not run in this process."""
+    probe: tuple[float, ...] = ()
+    """A served model's vector for a fixed text, which shows when the model behind `url` has changed."""
 
 
 class Changes(Record):
@@ -48,6 +53,19 @@ class Usage(Record):
         return Usage(**{name: count + getattr(other, name) for name, count in self})
 
 
+class Definition(Record):
+    """The settings that made a version, from which a run with no settings file starts."""
+
+    settings: dict[str, Any]
+    """Only those that were given or chosen, and no secret."""
+    secrets: tuple[str, ...] = ()
+    """The names of the settings that held one."""
+    former_readers: tuple[dict[str, tuple[str, ...]], ...] = ()
+    """Earlier tables of readers patterns. They go on restricting until the operator confirms the change."""
+    unmatched: tuple[str, ...] = ()
+    """Readers patterns that the operator has confirmed to match no document."""
+
+
 class Manifest(Record):
     format: int = FORMAT
     version: int
@@ -68,7 +86,15 @@ class Manifest(Record):
     changes: Changes
     usage: Usage
     mirrored: bool = False
-    """Whether it was also published to Postgres and OpenSearch."""
+    """Format 1 only: whether the folder's version was also published to Postgres and OpenSearch."""
+    corpus: str = ""
+    """Identifies the work folder that published it. Format 1 has none."""
+    definition: Definition | None = None
+    """Format 1 has none. It names paths and groups, so it is for operators only."""
+    ranker: dict[str, float] | None = None
+    """The weights that `psirag tune` fitted to this corpus."""
+    encoder_file: str | None = None
+    """The name under which the store keeps the converted encoder."""
 
     @property
     def leaves(self) -> int:
