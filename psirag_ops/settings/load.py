@@ -16,6 +16,7 @@ from psirag_ops.settings.llm import LlmSettings
 from psirag_ops.settings.read import ReadSettings
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.settings.serve import ServeSettings
+from psirag_ops.settings.sources import SourceName, SourceSettings, patterns_below, with_database_urls
 from psirag_ops.settings.tree import TreeSettings
 
 
@@ -38,6 +39,8 @@ class RefreshSettings(Section):
 class Settings(Section):
     source: str | None = None
     """A file, a folder or an fsspec URL that holds the whole corpus."""
+    sources: dict[SourceName, SourceSettings] = Field(default_factory=dict)
+    """Named sources, beside `source` or in its place. See [sources](sources.md#several-sources)."""
     index: str | None = None
     """The work folder, a path or an fsspec URL. It also holds the embedded store."""
     name: str = Field("default", pattern=r"^[a-z0-9][a-z0-9_-]{0,47}$")
@@ -68,10 +71,19 @@ class Settings(Section):
             raise ValueError("--postgres and --opensearch go together; give both or neither")
         return self
 
+    @model_validator(mode="after")
+    def _readers_belong_to_a_source(self) -> Self:
+        if self.sources and self.read.readers and not self.source:
+            raise ValueError("read.readers is for `source`; give `readers` in each [sources.NAME]")
+        return self
+
     @property
     def reader_patterns(self) -> dict[str, tuple[str, ...]]:
         """The readers for each pattern over documents' `source` paths. The last match wins."""
-        return self.read.readers
+        table = dict(self.read.readers)
+        for name, source in self.sources.items():
+            table |= patterns_below(name, source.readers)
+        return table
 
     def folder_only(self) -> Self:
         """Without the servers: a folder named outright beats servers from the environment or a file."""
@@ -82,7 +94,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Flags that are None count as not given; a section's flags are a dict, as in `llm={"url": ...}`."""
     written = _read_file(config) if config else {}
     try:
-        return Settings.model_validate(_merge(written, _environment(), flags))
+        return Settings.model_validate(with_database_urls(_merge(written, _environment(), flags)))
     except ValidationError as error:
         raise InputError(f"bad setting: {explain(error)}. See docs/settings.md") from None
 
@@ -94,7 +106,10 @@ def _read_file(path: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the settings file {path}: {error}") from None
     written.pop("airflow", None)
-    for table, key in ((written, "source"), (written, "index"), (written.get("refresh"), "canaries")):
+    paths = [(written, "source"), (written, "index"), (written.get("refresh"), "canaries")]
+    if isinstance(sources := written.get("sources"), dict):
+        paths += [(source, "path") for source in sources.values()]
+    for table, key in paths:
         if isinstance(table, dict) and isinstance(value := table.get(key), str) and "://" not in value:
             table[key] = os.path.normpath(path.absolute().parent / Path(value).expanduser())
     return written
