@@ -1,13 +1,14 @@
 """Which files SOURCE holds. What cannot be listed is a problem to report, never an absence."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from psirag_ops.errors import InputError, UnavailableError
 from psirag_ops.folder import Folder
+from psirag_ops.keys import digest
 from psirag_ops.read.formats import Format, format_of
 from psirag_ops.read.patterns import Patterns
 from psirag_ops.read.records import storable
@@ -15,6 +16,9 @@ from psirag_ops.settings.read import MB, ReadSettings
 from psirag_ops.work.layout import MARKER
 
 _LOCK_FILES = ("~$", ".~lock.")
+# As s3fs, gcsfs and adlfs name them.
+_VERSION_FIELDS = ("ETag", "generation", "etag")
+_TIME_FIELDS = ("LastModified", "updated", "last_modified")
 
 
 class File(NamedTuple):
@@ -22,6 +26,10 @@ class File(NamedTuple):
     """Below SOURCE, with forward slashes."""
     size: int
     format: Format
+    version: str | None = None
+    """In object storage, a digest that changes when the object does."""
+    sha: str | None = None
+    """The SHA-256 of its bytes, if an earlier scan hashed this version."""
 
 
 class Problem(NamedTuple):
@@ -44,21 +52,27 @@ class _Entry(NamedTuple):
     name: str
     kind: Literal["file", "directory", "link", "other"]
     size: int = 0
+    version: str | None = None
 
 
-def list_source(source: Folder, settings: ReadSettings, work: Folder) -> Listing:
-    """Raises FileNotFoundError if there is no such file or folder."""
+def list_source(source: Folder, settings: ReadSettings, work: Folder, label: str = "SOURCE") -> Listing:
+    """Raises FileNotFoundError if there is no such file or folder. `label` names it in errors."""
     try:
-        found = source.fs.info(os.path.realpath(source.path) if source.local else source.path)
+        try:
+            found = source.fs.info(os.path.realpath(source.path) if source.local else source.path)
+        except PermissionError:  # a policy that allows `docs/*` refuses questions about the key `docs`
+            found = {"type": "directory"}
         if found["type"] == "directory":
             return _Walker(source, settings, work).walk()
     except (FileNotFoundError, InputError):
         raise
     except Exception as error:  # each file system has errors of its own
-        raise UnavailableError(f"cannot list SOURCE ({cause(error)}); check its address and access") from None
+        raise UnavailableError(
+            f"cannot list {label} ({cause(error)}); check its address and access"
+        ) from None
     parent, _, name = source.path.rpartition("/")
     walker = _Walker(Folder(source.fs, parent), settings, work)
-    walker.add(name, _Entry(name, found["type"], found["size"] or 0))
+    walker.add(name, _remote_entry(source.path, found))
     return walker.listing
 
 
@@ -114,7 +128,7 @@ class _Walker:
         elif entry.size > limit * MB and not kind.streamed:
             self._report(path, f"is larger than {limit:g} MB; raise read.max_file_mb", unreadable=True)
         else:
-            self.listing.files.append(File(path, entry.size, kind))
+            self.listing.files.append(File(path, entry.size, kind, entry.version))
 
     def _left_out(self, path: str, entry: _Entry) -> bool:
         if entry.name.startswith(_LOCK_FILES) or (entry.name.startswith(".") and not self._settings.hidden):
@@ -142,13 +156,22 @@ class _Walker:
         if not self._root.local:
             for item in self._root.fs.ls(path, detail=True):
                 if (full := item["name"].rstrip("/")).strip("/") != path.strip("/"):
-                    yield _Entry(full.rpartition("/")[2], item["type"], item["size"] or 0)
+                    yield _remote_entry(full, item)
             return
         with os.scandir(path) as entries:  # several times as fast as fsspec's listing
             yield from map(_local_entry, entries)
 
     def _report(self, path: str, reason: str, *, unreadable: bool = False) -> None:
         self.listing.problems.append(Problem(path, reason, unreadable))
+
+
+def _remote_entry(path: str, info: Mapping[str, Any]) -> _Entry:
+    version = None
+    if tag := next(filter(None, map(info.get, _VERSION_FIELDS)), None):
+        # The time guards against an object that was replaced as it was read, and later restored.
+        written = next(filter(None, map(info.get, _TIME_FIELDS)), "")
+        version = digest(path, str(tag), str(info["size"]), str(written))
+    return _Entry(path.rpartition("/")[2], info["type"], info["size"] or 0, version)
 
 
 def _local_entry(entry: os.DirEntry[str]) -> _Entry:
