@@ -9,19 +9,24 @@ from urllib.parse import unquote
 
 import regex
 
+from psirag_ops.text.clauses import citations
 from psirag_ops.text.terms import STOP_WORDS, fold
 
 MAX_WORDS = 12
+FOLDER_PAGES = ("index", "_index", "readme")
+"""Files that a link to their folder leads to."""
 
 
 class Form(IntEnum):
-    """How a name is written. A chunk stores keys for the last three, of which a later one is surer."""
+    """How a name is written. A chunk stores keys for all but the first two, of which a later one is surer."""
 
     PHRASE = 0  # any words in a row
     PATH = 1  # a file with its folder, which tells apart files of one name
     PART = 2  # two words of a longer name
     NAME = 3
     CODE = 4  # a ticket number, part code, file name, address or handle
+    HYPERLINK = 5  # the page or heading that a link or URL ends in
+    CLAUSE = 6  # a cited number, as in "section 4.2"
 
 
 class Name(NamedTuple):
@@ -47,6 +52,7 @@ _TOKEN = re.compile(
     rf"(?<![{_ALNUM}_%@#.-])(?![A-Za-z]+[ ,])[#@]?[{_ALNUM}][{_ALNUM}_%@.-]{{2,120}}(?<![_%@.-])"
 )
 _PATH = re.compile(r"(?<![\w%-])[\w%-]{1,60}/[\w%.-]{1,120}\.[a-z]{2,5}\b")
+_HYPERLINK = re.compile(r"""(?:\]\(<?(?!\w+:)|https?://[^/\s]{1,200}/)([^\s()<>"'\]]{1,400})""")
 _CODE = re.compile(
     r"""@.+ | \#\d{3,} | \d{6,}
     | (?!\d{4}-\d\d-\d\d$) \d+(-\d+){2,}             # 4471-223-09, but no date
@@ -72,6 +78,8 @@ def mentions(text: str) -> dict[str, Name]:
         name = plain(spelling)
         if len(name) > 1 and (name not in found or found[name].form < form):
             found[name] = Name(name, start, end, form)
+    for name, start, end in citations(text):
+        found.setdefault(name, Name(name, start, end, Form.CLAUSE))
     return found
 
 
@@ -142,9 +150,19 @@ def _mentions(text: str) -> Iterator[tuple[str, int, int, Form]]:
             yield unquote(match[0]), *match.span(), Form.CODE
         elif _NUMBER.fullmatch(match[0]):
             yield match[0], *match.span(), Form.PART
+    for match in _HYPERLINK.finditer(text):
+        for target in _targets(match[1]):
+            yield target, *match.span(1), Form.HYPERLINK
     if not text.isascii():
         for match in _MARKED.finditer(text):
             yield match[0], match.start(), match.end(), Form.NAME
+
+
+def _targets(address: str) -> list[str]:
+    """The page without its extension, since a site serves `leave.md` as `leave/`; and the heading."""
+    path, _, heading = unquote(address.rstrip(".,;:")).partition("#")
+    steps = [step.rpartition(".")[0] or step for step in path.partition("?")[0].split("/")]
+    return [*[step for step in steps if step and step.lower() not in FOLDER_PAGES][-1:], heading]
 
 
 def _parts(words: list[str], start: int, end: int) -> Iterator[tuple[str, int, int, Form]]:

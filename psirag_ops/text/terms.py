@@ -12,7 +12,7 @@ from operator import add
 import regex
 import Stemmer  # type: ignore[import-not-found]
 
-VERSION = "1"  # raise it when the same text would give other terms
+VERSION = "2"  # raise it when the same text would give other terms
 MAX_TERM_LENGTH = 64
 
 STOP_WORDS = frozenset(
@@ -38,6 +38,8 @@ _CODE = regex.compile(r"[\d_.]")
 _OPTIONAL = regex.compile(
     r"(?V1)[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\p{Variation_Selector}[\p{Cf}--\u200b]]"
 )
+# Folding makes plain digits of these. That suits m² and H₂O, but not 10⁶ or a footnote's mark.
+_RAISED = regex.compile(r"(?<=\d|\p{L}{3})(?=[⁰¹²³⁴-⁹¼-¾⅐-⅞])")
 _PLAIN = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'", "\u2010": "-", "\u2013": "-"}
 )
@@ -62,7 +64,7 @@ def fold(text: str) -> str:
     """Without the differences of case, accent and width that nobody means in a search."""
     if text.isascii():
         return text.lower()
-    decomposed = unicodedata.normalize("NFKD", text).casefold()
+    decomposed = unicodedata.normalize("NFKD", _RAISED.sub(" ", text)).casefold()
     return unicodedata.normalize("NFC", _OPTIONAL.sub("", decomposed)).translate(_PLAIN)
 
 

@@ -2,7 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from psirag_ops.text.links import beginning_key, document_keys, document_names, subject_key, text_keys
+from psirag_ops.text.links import (
+    beginning_key,
+    document_keys,
+    document_names,
+    document_terms,
+    subject_key,
+    text_keys,
+)
 from psirag_ops.text.names import Form, mentions, openings, phrases, plain
 
 
@@ -53,6 +60,7 @@ def test_a_markdown_link_names_the_file_and_its_folder():
     text = "see [this](../ops/run%20book.md#start)"
     linked = mentions(text).keys() | phrases(text, cased=True).keys()
     assert linked & document_names("ops/run book.md", "", "ops/run book.md").keys() == {
+        "runbook",
         "runbookmd",
         "opsrunbookmd",
     }
@@ -90,3 +98,18 @@ def test_any_text_gives_keys_that_fit_and_spans_inside_it(text):
     assert all(0 <= key < 2**63 for key in text_keys(text) + document_keys(text, text, text))
     for name in [*mentions(text).values(), *phrases(text, cased=True).values()]:
         assert 0 <= name.start < name.end <= len(text)
+
+
+@pytest.mark.parametrize(
+    "link", ["[x](../people/leave)", "https://wiki.example/people/leave/?a=1.", "[x](/leave/index.html#top)"]
+)
+@pytest.mark.parametrize("file", ["people/leave.md", "leave/README.md"])
+def test_a_hyperlink_reaches_a_page_however_the_site_serves_it(link, file):
+    assert "leave" in mentions(f"see {link}").keys() & document_names(file, "", file).keys()
+
+
+def test_a_file_is_found_by_the_words_of_its_path_and_a_record_is_not():
+    file = "Suppliers/2025_QuillonFoods_agreement.txt"
+    assert {"supplier", "2025", "quillon", "agreement"} <= set(document_terms(file, file))
+    assert "txt" not in document_terms(file, file)
+    assert document_terms("T-1", "all.jsonl") == []

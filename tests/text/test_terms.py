@@ -55,3 +55,7 @@ def test_every_term_can_be_stored(text):
         assert term.split() == [term]
         assert 0 < len(term) <= MAX_TERM_LENGTH
         assert b"\0" not in term.encode()
+
+
+def test_a_raised_digit_does_not_change_the_word_or_number_before_it():
+    assert terms("10⁶ $40² policy² H₂O m²") == ["10", "6", "40", "2", *terms("policy"), "2", "h2o", "m2"]
