@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from psirag_ops.read.records import Found
@@ -10,7 +12,7 @@ from psirag_ops.read.records import Found
 if TYPE_CHECKING:
     from psirag_ops.read.content import Content
 
-VERSION = "1"  # raise it when the same bytes would give other records
+VERSION = "2"  # raise it when the same bytes would give other records
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Format:
     """Roughly, in megabytes a second, to share out the work."""
     records: bool = False
     streamed: bool = False
+    ocr: bool = False
+    """Whether its files read differently with OCR, and so are read again once it is installed."""
 
     @property
     def read(self) -> Callable[["Content"], Iterator[Found]]:
@@ -44,6 +48,12 @@ FORMATS = (
     Format("Parquet", "parquet", "parquet", 15, records=True, streamed=True),
 )
 _BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes.split()}
+
+
+@cache
+def has_ocr() -> bool:
+    """Whether the `ocr` extra is installed."""
+    return all(map(find_spec, ("rapidocr", "onnxruntime")))
 
 
 def is_gzipped(path: str) -> bool:
