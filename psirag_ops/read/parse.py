@@ -62,11 +62,17 @@ def _read(job: ParseJob, settings: ReadSettings) -> Iterator[Found]:
 def to_row(key: str, item: Found) -> Row:
     place = storable(item.place)
     if isinstance(item, Damage):
-        return (key, item.mark, place, item.id, None, None, item.readers, storable(item.reason), True), None
+        parsed = key, item.mark, place, item.id, None, None, item.readers, storable(item.reason), True
+        return (*parsed, item.anchor, False, None, None), None
     if isinstance(item, Record) and (text := storable(item.text)) and not text.isspace():
         title = one_line(storable(item.title))[:_MAX_TITLE]
         content = digest(title, text, str(item.pages or ""))
-        parsed = key, content, place, item.id, title, item.metadata, item.readers, None, False
-        return parsed, (content, title, text, item.pages)
+        row = key, content, place, item.id, title, item.metadata, item.readers, None, False
+        return (*row, item.anchor, item.narrows, item.paragraphs, item.quotes), (
+            content,
+            title,
+            text,
+            item.pages,
+        )
     reason = item.reason if isinstance(item, Skip) else "has no text"
-    return (key, None, place, None, None, None, None, reason, False), None
+    return (key, None, place, None, None, None, None, reason, False, None, False, None, None), None

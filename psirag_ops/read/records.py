@@ -25,6 +25,14 @@ class Record:
     pages: Sequence[int] | None = None
     metadata: str = "{}"
     readers: Sequence[str] | None = None
+    anchor: str | None = None
+    """Follows `path#` in the id of a record that has no id, or whose id is taken. None: its digest."""
+    narrows: bool = False
+    """Its readers hold together with its path's, not in their place."""
+    paragraphs: Sequence[int] | None = None
+    """Hashes of what a mail says itself."""
+    quotes: Sequence[int] | None = None
+    """Hashes of the quoted paragraphs that this form of a mail leaves out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +54,7 @@ class Damage:
     """The record's id and readers, as far as they can be made out."""
     mark: str | None = None
     """Set if it may hide documents other than `id`. The same damage has the same mark in the next run."""
+    anchor: str | None = None
 
 
 Found = Record | Skip | Damage

@@ -33,6 +33,10 @@ PARSED = pa.schema(
         ("key", pa.string()),
         ("content", pa.string()),  # a document's key in TEXTS, or a damaged part's mark
         *(field for field in RECORDS if field.name not in ("text", "pages")),
+        ("anchor", pa.string()),
+        ("narrows", pa.bool_()),
+        ("paragraphs", pa.list_(pa.int64())),
+        ("quotes", pa.list_(pa.int64())),
     ]
 )
 """What one file's bytes hold, without the text. Every file has at least one row."""
@@ -107,7 +111,7 @@ def _batches(files: Sequence[File]) -> Iterator[list[File]]:
 
 def _parse(jobs: list[ParseJob], task: ReadTask, sink: "_Sink") -> None:
     settings = task.settings
-    limits = Limits(settings.max_parse_seconds, settings.max_memory_mb)
+    limits = Limits(120, 4096)
     with closing(run_isolated(partial(parse, settings), jobs, limits)) as results:
         for job, result in results:
             if result is None:
