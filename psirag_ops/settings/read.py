@@ -39,6 +39,10 @@ class ReadSettings(Section):
     """The largest file that is read whole. In JSON Lines and CSV it bounds one line instead."""
     max_unpacked_mb: float = Field(1024, gt=0, le=2000)
     """The most that a compressed file may unpack to. A record file may also reach 100 times its size."""
+    max_parse_seconds: float = Field(120, gt=0)
+    """The processor time that a file's parser may take without finishing a page or a record."""
+    max_memory_mb: float = Field(4096, ge=256)
+    """The most memory that parsing one file may take."""
 
     @field_validator("encoding")
     @classmethod
