@@ -140,7 +140,7 @@ class _Reply(BaseModel, json_schema_extra={"additionalProperties": False}):
 
 @cache
 def _reply(tokens: int) -> type[_Reply]:
-    """Where the server enforces the lengths they stop a model that rambles; elsewhere a reply is clipped."""
+    """The lengths stop a model that rambles, when the client sends them; otherwise a reply is clipped."""
     length = WithJsonSchema({"type": "string", "minLength": 1, "maxLength": 5 * tokens})
     phrase = {"type": "string", "maxLength": 60}
     count = WithJsonSchema({"type": "array", "items": phrase, "minItems": 1, "maxItems": MAX_KEYWORDS})

@@ -35,7 +35,7 @@ _Query = Annotated[_Notes, AfterValidator(_has_words)]
 
 class Conclude(BaseModel):
     action: Literal["answer"]
-    answer: Annotated[str, Field(min_length=1), AfterValidator(_says_something)]
+    answer: Annotated[str, AfterValidator(_says_something)]
     sources: list[int]
 
 

@@ -19,6 +19,10 @@ class Endpoint:
     served: int = 0
     resting_until: float = -math.inf
     """After a failure it gets calls only if every other endpoint has failed too."""
+    closed_until: float = -math.inf
+    """It has asked to get no calls before this time."""
+    narrowed: float = -math.inf
+    """When a rate limit last halved its window."""
 
 
 class Endpoints:
@@ -59,6 +63,14 @@ class Endpoints:
         with self._changed:
             endpoint.window = max(1, min(endpoint.window, (endpoint.served - served_before) / 2))
 
+    def throttled(self, endpoint: Endpoint, sent: float, seconds: float) -> None:
+        """A call met a rate limit. Calls that were in flight together halve the window only once."""
+        with self._changed:
+            now = time.monotonic()
+            endpoint.closed_until = max(endpoint.closed_until, now + seconds)
+            if sent > endpoint.narrowed:
+                endpoint.window, endpoint.narrowed = max(1, min(endpoint.window, endpoint.calls) / 2), now
+
     def outage(self) -> float:
         """Notes that a call found no server, and returns for how many seconds none has."""
         with self._changed:
@@ -69,6 +81,6 @@ class Endpoints:
     def _free(self, tried: Collection[Endpoint]) -> Endpoint | None:
         now = time.monotonic()
         untried = [endpoint for endpoint in self.all if endpoint not in tried] or self.all
-        rested = [endpoint for endpoint in untried if endpoint.resting_until <= now] or untried
+        rested = [each for each in untried if max(each.resting_until, each.closed_until) <= now] or untried
         free = [endpoint for endpoint in rested if endpoint.calls + 1 <= endpoint.window]
         return min(free, key=lambda endpoint: (endpoint.calls, endpoint.served), default=None)

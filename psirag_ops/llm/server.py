@@ -4,9 +4,9 @@ import math
 import random
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import httpx2
 import orjson
@@ -16,23 +16,39 @@ from psirag_ops.errors import InputError, PsiragError, UnavailableError
 from psirag_ops.llm.endpoints import Endpoint, Endpoints
 from psirag_ops.llm.errors import RejectedError
 from psirag_ops.llm.meter import Meter
-from psirag_ops.llm.wire import Failure, Fault, Model, Models, Reply
-from psirag_ops.settings.llm import LlmSettings
+from psirag_ops.llm.wire import Failure, Fault, Model, Models
+from psirag_ops.settings.llm import ServerSettings
 
 _CONNECT_SECONDS = 5.0
 _FIRST_CONTACT_SECONDS = 3.0  # an address that has never answered is more likely wrong than restarting
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 8.0
+_THROTTLED_PATIENCE = 10  # times `patience`: a server that limits calls is up, and limits go by the minute
 _RELIST_SECONDS = 1.0
 _MAX_REPLY_BYTES = 16 << 20
+
+
+class Spending(Protocol):
+    @property
+    def tokens(self) -> tuple[int, int]:
+        """Of the prompt and of the reply."""
+
+
+Answer = TypeVar("Answer", bound=Spending)
+Parse = Callable[[bytes, bytes], Answer | Failure]
+"""Takes the body of a reply, and that of its request. It may raise ValueError."""
 
 
 class Server:
     """All the endpoints of `settings`, as one. Thread-safe."""
 
-    def __init__(self, settings: LlmSettings, meter: Meter) -> None:
+    def __init__(self, settings: ServerSettings, model: str, meter: Meter) -> None:
+        self._flag = f"--{settings.section}"
         if not settings.url:
-            raise InputError("no model server is set; give --llm-url, such as http://localhost:8000/v1")
+            raise InputError(
+                f"no model server is set; give {self._flag}-url, such as http://localhost:8000/v1"
+            )
         self._settings = settings
+        self._model = model
         self._meter = meter
         self._endpoints = Endpoints(settings.urls, settings.concurrency)
         self._key = settings.api_key.get_secret_value() if settings.api_key else ""
@@ -46,21 +62,31 @@ class Server:
         self._list_again = -math.inf
         self._models: dict[Endpoint, list[Model]] = {}
 
+    def served(self) -> list[Model]:
+        """What each endpoint that lists the model says about it."""
+        return [model for models in self._list().values() for model in models if self._is_ours(model)]
+
     def context_length(self) -> int | None:
         """The least that an endpoint reports for the model."""
-        served = [model for models in self._list().values() for model in models if self._is_ours(model)]
-        return min(filter(None, [model.context_length for model in served]), default=None)
+        return min(filter(None, [model.context_length for model in self.served()]), default=None)
 
-    def send(self, body: Mapping[str, Any], most_tokens: int) -> Reply | Failure:
+    def send(
+        self, path: str, body: Mapping[str, Any], parse: Parse[Answer], most_tokens: int = 0
+    ) -> Answer | Failure:
         """A failure is this request's own; those of the servers are retried, and in the end raised."""
-        content, tried, rounds = orjson.dumps(body), dict[Endpoint, Failure](), 0
+        content = orjson.dumps({"model": self._model, **body})
+        tried, rounds = dict[Endpoint, Failure](), 0
         while True:
             with self._endpoints.slot(tried) as endpoint:
-                result = self._wrong_model(endpoint) or self._post(endpoint, content, most_tokens)
-                if isinstance(result, Reply):
+                result = (
+                    self._wrong_model(endpoint)
+                    or self._wait_as_asked(endpoint)
+                    or self._post(endpoint, path, content, parse, most_tokens)
+                )
+                if not isinstance(result, Failure):
                     self._endpoints.answered(endpoint)
                     return result
-                if result.fault is Fault.TOO_LONG:
+                if result.fault in (Fault.TOO_LONG, Fault.OUT_OF_TOKENS):
                     return result
                 self._endpoints.failed(endpoint)
             tried[endpoint] = result
@@ -88,38 +114,62 @@ class Server:
             self._list_again = min(self._list_again, time.monotonic() + _RELIST_SECONDS)
             offered = f" It offers {', '.join(names[:8])}." if names else ""
             raise RejectedError(
-                f"the model server refuses calls to {self._settings.model} ({said}).{offered} "
-                "Check --llm-url (it ends in /v1), --llm-model and PSIRAG_LLM_API_KEY"
+                f"the model server refuses calls to {self._model} ({said}).{offered} Check {self._flag}-url "
+                f"(it ends in /v1), {self._flag}-model and {self._settings.key_variable()}"
             )
+        if waits := [failure.retry_after for failure in tried.values() if failure.fault is Fault.THROTTLED]:
+            if self._endpoints.outage() + min(waits) >= _THROTTLED_PATIENCE * self._settings.patience:
+                asked = f" and asks for a wait of {min(waits):,.0f} s" if min(waits) else ""
+                raise UnavailableError(
+                    f"the model server keeps limiting calls{asked} ({said}). Try again later, or raise "
+                    f"{self._settings.section}.patience"
+                )
+            self.pause(rounds, min(waits) if len(waits) == len(tried) else 0.0)
+            return
         patience = min(self._settings.patience, math.inf if self._reached else _FIRST_CONTACT_SECONDS)
         if (left := patience - self._endpoints.outage()) <= 0:
             raise UnavailableError(
-                f"the model server is unavailable ({said}). Check it and --llm-url, then try again"
+                f"the model server is unavailable ({said}). Check it and {self._flag}-url, then try again"
             )
-        asked = min(failure.retry_after for failure in tried.values())
-        self.pause(rounds if left > _LONGEST_WAIT else min(rounds, 3), min(asked, self._settings.patience))
+        self.pause(rounds if left > _LONGEST_WAIT else min(rounds, 3))
 
-    def _post(self, endpoint: Endpoint, content: bytes, most_tokens: int) -> Reply | Failure:
+    def _wait_as_asked(self, endpoint: Endpoint) -> Failure | None:
+        """`Retry-After` holds for every call, not only for the one that got it."""
+        wait = endpoint.closed_until - time.monotonic()
+        if wait > 0 and (
+            len(self._endpoints.all) > 1 or wait > _THROTTLED_PATIENCE * self._settings.patience
+        ):
+            return Failure(Fault.THROTTLED, "it has asked for a wait", wait)
+        self._stopped.wait(max(wait, 0))
+        return None
+
+    def _post(
+        self, endpoint: Endpoint, path: str, content: bytes, parse: Parse[Answer], most_tokens: int
+    ) -> Answer | Failure:
         self._meter.reserve(most_tokens)
         spent: tuple[int, int] | None = (0, 0)
-        served = endpoint.served
+        served, sent = endpoint.served, time.monotonic()
         try:
             if self._stopped.is_set():
                 raise PsiragError("the call was cancelled")
-            answer = self._fetch("POST", f"{endpoint.url}/chat/completions", self._settings.timeout, content)
-            if isinstance(answer, Failure):
-                return answer
-            reply = Reply.model_validate_json(answer).with_usage(content)
-            spent = reply.tokens
-            return reply
-        except ValidationError:
-            return Failure(Fault.REQUEST, "the reply is not a chat completion")
+            body = self._fetch("POST", f"{endpoint.url}/{path}", self._settings.timeout, content)
+            answer = body if isinstance(body, Failure) else parse(body, content)
+            if not isinstance(answer, Failure):
+                spent = answer.tokens
+            elif answer.fault is Fault.THROTTLED:
+                self._endpoints.throttled(endpoint, sent, answer.retry_after)
+            elif answer.fault is Fault.OUT_OF_TOKENS:
+                spent = None
+            return answer
+        except ValueError:
+            return Failure(Fault.REQUEST, f"the reply is not that of an OpenAI-style /{path}")
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             return Failure(Fault.OUTAGE, f"cannot connect: {error}")
         except httpx2.TimeoutException:
             spent = None
             self._endpoints.timed_out(endpoint, served)
-            return Failure(Fault.OUTAGE, f"no reply within llm.timeout, {self._settings.timeout:g} s")
+            limit = f"{self._settings.section}.timeout, {self._settings.timeout:g} s"
+            return Failure(Fault.OUTAGE, f"no reply within {limit}")
         except httpx2.RequestError as error:
             spent = None
             return Failure(Fault.OUTAGE, f"the connection broke: {error}")
@@ -140,7 +190,7 @@ class Server:
             return bytes(body)
         text = body.decode(errors="replace")
         text = text.replace(self._key, "***") if self._key else text
-        return Failure.of(response.status_code, text, response.headers.get("Retry-After", ""))
+        return Failure.of(response.status_code, text, response.headers)
 
     def _list(self) -> Mapping[Endpoint, list[Model]]:
         """What each endpoint offers. It is asked again only if none was up, or all have refused."""
@@ -159,7 +209,7 @@ class Server:
             )
             if isinstance(answer, bytes):
                 return Models.model_validate_json(answer).data
-            return None if answer.fault is Fault.OUTAGE else []
+            return None if answer.fault in (Fault.OUTAGE, Fault.THROTTLED) else []
         except ValidationError:
             return []
         except httpx2.RequestError:
@@ -167,12 +217,11 @@ class Server:
             return None
 
     def _wrong_model(self, endpoint: Endpoint) -> Failure | None:
-        """llama-server answers with whichever model it has, whose abstracts would be cached as another's."""
+        """llama-server answers with whichever model it has, whose results would be cached as another's."""
         models = self._list().get(endpoint, [])
-        if any(model.answers_to_any_name for model in models) and not any(map(self._is_ours, models)):
+        if any(model.on_llama_server for model in models) and not any(map(self._is_ours, models)):
             return Failure(Fault.REJECTED, "it has another model loaded")
         return None
 
     def _is_ours(self, model: Model) -> bool:
-        name = self._settings.model or ""
-        return model.id == name or (model.answers_to_any_name and model.goes_by(name))
+        return model.id == self._model or (model.on_llama_server and model.goes_by(self._model))

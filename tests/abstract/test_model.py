@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from psirag_ops.abstract.model import ModelWriter
@@ -55,6 +57,19 @@ def test_a_short_context_costs_more_calls_and_loses_no_text(scripted, writer, ch
     read = " ".join(call.user for call in server.calls).split()
     assert set(read) >= {"tail", *(f"{edge}{n}" for n in range(12) for edge in ("start", "end"))}
     assert bool(server.too_long) == refusals
+
+
+def test_no_abstract_is_written_from_a_prompt_that_the_server_cut(scripted, writer, chunks, cap):
+    def script(call):
+        whole = cap.count(call.prompt) < 2000
+        return {
+            "summary": " ".join(re.findall(r"fact\d+", call.user)) if whole else "lost",
+            "keywords": ["k"],
+        }
+
+    server = scripted(script, flavour="ollama", context=2048, count=cap.count)
+    abstract = writer(server).write(chunks(*(f"fact{n} {'filler words here ' * 100}" for n in range(10))))
+    assert abstract.summary.split() == [f"fact{n}" for n in range(10)]
 
 
 @pytest.mark.parametrize("flavour", ["vllm", "plain"])

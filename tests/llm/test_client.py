@@ -2,6 +2,7 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 
 import pytest
 from pydantic import BaseModel
@@ -72,10 +73,94 @@ def test_bad_replies_end_in_an_error_that_quotes_none_of_them(scripted):
     assert meter.take() == (server.prompt_tokens, server.completion_tokens)
 
 
-def test_retry_after_is_obeyed(scripted):
-    chat, began = chat_with(scripted(in_turn(Error(429, headers={"Retry-After": "0.3"})))), time.monotonic()
-    ask(chat)
-    assert time.monotonic() - began >= 0.3
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Retry-After": "0.3"},
+        {"Retry-After": "60", "retry-after-ms": "300"},
+        {"Retry-After": "in 2 s"},
+    ],
+)
+def test_retry_after_is_obeyed_beyond_the_patience_for_outages(scripted, headers):
+    def script(call):
+        if call.number == 0 and headers["Retry-After"] == "in 2 s":
+            headers["Retry-After"] = formatdate(time.time() + 2, usegmt=True)
+        return Error(429, headers=headers) if call.number == 0 or time.monotonic() - began < 0.3 else None
+
+    server, began = scripted(script), time.monotonic()
+    assert ask(chat_with(server, patience=0.25)).value
+    assert len(server.calls) == 2
+
+
+def test_a_wait_holds_for_every_call_and_an_endless_one_is_an_error(scripted):
+    server = scripted(in_turn(Error(429, headers={"Retry-After": "86400"})))
+    chat = chat_with(server)
+    for _ in range(2):
+        with pytest.raises(UnavailableError, match=r"wait of 86,\d+ s.*llm.patience"):
+            ask(chat)
+    assert len(server.calls) == 1
+
+
+def test_a_server_that_asks_for_a_wait_is_passed_over_for_another(scripted):
+    busy, free = scripted(lambda call: Error(429, headers={"Retry-After": "200"})), scripted()
+    chat = chat_with(busy, free)
+    assert all(ask(chat).value for _ in range(5))
+    assert len(busy.calls) == 1
+
+
+def test_a_rate_limit_narrows_the_window(scripted):
+    room, refused = threading.Semaphore(4), []
+
+    def script(call):
+        if not room.acquire(blocking=False):
+            refused.append(call)
+            return Error(429)
+        time.sleep(0.02)
+        room.release()
+        return None
+
+    chat = chat_with(scripted(script))
+    with ThreadPoolExecutor(32) as pool:
+        assert len(list(pool.map(ask, [chat] * 200))) == 200
+    assert len(refused) < 100
+
+
+def test_a_400_for_running_out_of_tokens_gets_more_room(scripted):
+    message = "Could not finish the message because max_tokens or model output limit was reached."
+    server = scripted(lambda call: Error(400, message) if call.body["max_tokens"] < 500 else None)
+    chat = chat_with(server)
+    assert ask(chat).value
+    first = len(server.calls)
+    assert ask(chat).value
+    assert len(server.calls) == first + 1
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens"])
+def test_the_users_own_limit_is_sent_as_it_is(scripted, name):
+    server = scripted(lambda call: Say(None, "length", "hm"))
+    with pytest.raises(ReplyError, match=r"700 tokens that llm\.request allows"):
+        ask(chat_with(server, request={name: 700}))
+    assert all({k: v for k, v in call.body.items() if "tokens" in k} == {name: 700} for call in server.calls)
+
+
+@pytest.mark.parametrize("flavour", ["vllm", "llama"])
+def test_a_reply_that_meets_the_end_of_the_context_means_that_the_prompt_is_too_long(scripted, flavour):
+    server = scripted(flavour=flavour, context=300)
+    with pytest.raises(TooLongError):
+        ask(chat_with(server), "word " * 295)
+    assert len(server.calls) == 1
+
+
+@pytest.mark.parametrize("context", [2048, 3000, 1234])
+def test_a_prompt_that_the_server_cuts_silently_is_too_long(scripted, context):
+    server = scripted(flavour="ollama", context=context)
+    chat = chat_with(server)
+    for words in (context // 2 + 2, 600, context - 50):  # the first counts just as a cut prompt does
+        assert ask(chat, "word " * words).prompt_tokens == words
+    for words in (context + 1, 5 * context):
+        with pytest.raises(TooLongError):
+            ask(chat, "word " * words)
+    assert context <= chat.context_length < context + 8
 
 
 def test_a_model_that_reasons_gets_more_room_from_then_on(scripted):

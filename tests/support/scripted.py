@@ -80,7 +80,8 @@ def made_up_abstract(call, words=60):
 class ScriptedServer:
     """`script(call)` returns a dict, a str, `Say`, `Error`, `Raw`, `HANG`, `DROP`, or None for the default.
 
-    `flavour` is "vllm", "llama" or "plain", which tells neither its context length nor its usage.
+    `flavour` is "vllm", "llama", "ollama", which cuts long prompts without saying so, or "plain", which
+    tells neither its context length nor its usage.
     """
 
     def __init__(
@@ -150,7 +151,7 @@ class ScriptedServer:
                 404, f"The model `{body['model']}` does not exist.", fields={"type": "NotFoundError"}
             )
         else:
-            tokens += body.get("max_tokens", 0)
+            tokens += body.get("max_tokens", 0) if self.flavour == "plain" else 0
             fields = {"type": "BadRequestError", "param": "input_tokens"}
             message = f"This model's maximum context length is {self.context} tokens."
         if tokens <= self.context:
@@ -161,6 +162,8 @@ class ScriptedServer:
 
     def _complete(self, body):
         tokens = sum(self.count(message["content"]) for message in body["messages"])
+        if self.flavour == "ollama" and tokens >= self.context:
+            tokens = self.context // 2 + 2
         if refusal := self._refusal(body, tokens):
             return refusal
         with self._lock:
@@ -179,6 +182,8 @@ class ScriptedServer:
         reply = Say(reply) if isinstance(reply, str) else reply
         if not isinstance(reply, Say):
             return reply
+        if self.flavour in ("vllm", "llama") and self.count(reply.content or "") > self.context - tokens:
+            reply = Say("word " * (self.context - tokens), "length")
         usage = {"prompt_tokens": tokens, "completion_tokens": self.count(reply.content or "")}
         with self._lock:
             self.prompt_tokens += usage["prompt_tokens"]
