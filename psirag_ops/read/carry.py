@@ -1,98 +1,87 @@
 """An unreadable document keeps its last good text. This decides which missing ones are only unreadable.
 
-Damage that names no document may hide any that its file has lost. But damage that the live version
-already had hides only what it hid then, or one bad line would stop all deletions from its file.
+Damage that names no document can hide only those that left its file when it appeared, or earlier.
+Otherwise one bad line would stop all deletions from its file. So each scan, published or not, hands on
+a history: in which scan each piece of damage appeared, and in which each kept document went missing.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from psirag_ops.folder import Folder
 from psirag_ops.read.fields import common_readers
 from psirag_ops.tables import DOCUMENTS
 
-_CARRIED = "carried.parquet"  # the documents that were kept or have readers
-_DAMAGE = "damage.parquet"
-_FLAGS = pa.schema([*map(DOCUMENTS.field, ("id", "readers")), ("own", pa.bool_()), ("kept", pa.bool_())])
+HISTORY = pa.schema(
+    [
+        ("source", pa.string()),
+        ("mark", pa.string()),  # of a piece of damage, or null
+        ("id", pa.string()),  # of a kept document, or null
+        ("since", pa.int64()),  # grows from scan to scan
+    ]
+)
 _MAX_IDS_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class Losses:
-    """What could not be read in this run."""
-
-    rows: pa.Table
-    """Damaged parts of files, as `place_rows` gives them."""
-    paths: Sequence[str]
-    """Files and folders whose bytes could not be had."""
-
-    def marks(self) -> Counter[tuple[str, str]]:
-        return _marks(self.rows.filter(pc.is_valid(self.rows["content"])))
-
-
 def carry_over(
-    previous: Folder, present: pa.Table, losses: Losses, path_readers: Callable[[str], list[str] | None]
-) -> pa.Table:
-    """The live version's documents that `losses` may hide, with `own` and their readers as of now."""
-    before = previous.read_table("documents.parquet")
-    gone = before.filter(pc.invert(pc.is_in(before["id"], present["id"].combine_chunks())))
-    flags = previous.read_table(_CARRIED)
-    flags = flags.filter(pc.is_in(flags["id"], gone["id"].combine_chunks()))
-    own, kept_before = (set(flags.filter(flags[name])["id"].to_pylist()) for name in ("own", "kept"))
-    readers_then = dict(zip(flags["id"].to_pylist(), flags["readers"].to_pylist(), strict=True))
-    marks, paths = losses.marks(), set(losses.paths)
-    damaged = {source for source, _ in marks}
-    newly_damaged = {source for source, _ in marks - _marks(previous.read_table(_DAMAGE))}
+    gone: pa.Table,
+    damaged: pa.Table,
+    unread: Collection[str],
+    history: pa.Table,
+    path_readers: Callable[[str], list[str] | None],
+) -> tuple[pa.Table, pa.Table]:
+    """The DOCUMENTS in `gone` that may only be unreadable, with their readers as of now; and the new HISTORY.
+
+    `damaged` has the damaged parts of files, as `place_rows` gives them. `unread` has the files and folders
+    whose bytes could not be had.
+    """
+    if not len(damaged) and not unread:
+        return DOCUMENTS.empty_table(), HISTORY.empty_table()
+
+    def is_unread(source: str) -> bool:
+        return source in unread or any(str(folder) in unread for folder in PurePosixPath(source).parents)
+
+    now = (pc.max(history["since"]).as_py() or 0) + 1
+    earlier = history.to_pylist()
+    appeared = {(row["source"], row["mark"]): row["since"] for row in earlier if row["mark"]}
+    went_missing = {row["id"]: row["since"] for row in earlier if row["id"]}
+    # A file that could not be opened may well have its old damage still.
+    entries = [row for row in earlier if row["mark"] and is_unread(row["source"])]
+    newest_damage: dict[str, int] = {}
     named: dict[str, list[list[str] | None]] = {}
-    for row in losses.rows.select(["id", "readers", "own"]).to_pylist():
+    copies: Counter[tuple[str, str]] = Counter()
+    for row in damaged.select(["source", "content", "id", "readers", "own"]).to_pylist():
         named.setdefault(row["id"], []).append(row["readers"] if row["own"] else None)
+        if row["content"]:
+            copies[source := row["source"], row["content"]] += 1
+            mark = f"{row['content']}-{copies[source, row['content']]}"
+            since = appeared.get((source, mark), now)
+            entries.append({"source": source, "mark": mark, "since": since})
+            newest_damage[source] = max(since, newest_damage.get(source, 0))
+
     kept = []
     for document in gone.to_pylist():
         name, source = document["id"], document["source"]
-        if not (
-            name in named
-            or source in (damaged if name in kept_before else newly_damaged)
-            or (paths and not paths.isdisjoint([source, *map(str, PurePosixPath(source).parents)]))
-        ):
-            continue
-        if (said := common_readers(named.get(name, ()))) is not None:
-            kept.append(document | {"readers": said, "own": True})
-        elif name in own:
-            kept.append(document | {"own": True})
-        elif document["readers"] != readers_then.get(name):
-            # A rollback put newer readers here, and they may have been the record's own.
-            readers = common_readers([document["readers"], path_readers(source)])
-            kept.append(document | {"readers": readers, "own": True})
-        else:
-            kept.append(document | {"readers": path_readers(source), "own": False})
-    return pa.Table.from_pylist(kept, DOCUMENTS)
+        since = went_missing.get(name, now)
+        if name in named or newest_damage.get(source, 0) >= since or is_unread(source):
+            entries.append({"source": source, "id": name, "since": since})
+            if (said := common_readers(named.get(name, ()))) is not None:
+                document |= {"readers": said, "own": True}
+            elif not document["own"]:
+                document["readers"] = path_readers(source)
+            kept.append(document)
+    return pa.Table.from_pylist(kept, DOCUMENTS), pa.Table.from_pylist(entries, HISTORY)
 
 
-def remember(folder: Folder, present: pa.Table, kept: pa.Table, losses: Losses) -> None:
-    """What `carry_over` needs in the next run."""
-    parts = [(present.filter(pc.is_valid(present["readers"])), False), (kept, True)]
-    flags = [
-        pa.table([part["id"], part["readers"], part["own"], pa.repeat(was_kept, len(part))], schema=_FLAGS)
-        for part, was_kept in parts
-    ]
-    folder.write_table(_CARRIED, pa.concat_tables(flags))
-    folder.write_table(_DAMAGE, losses.rows.select(["source", "content"]))
-
-
-def report_kept(kept: pa.Table) -> list[tuple[str, str]]:
-    report = []
+def report_kept(kept: pa.Table) -> dict[str, str]:
+    """A note for each file that has kept documents."""
+    notes = {}
     for row in kept.group_by("source", use_threads=False).aggregate([("id", "list")]).to_pylist():
         ids = row["id_list"]
         more = f" and {len(ids) - _MAX_IDS_SHOWN:,} more" if len(ids) > _MAX_IDS_SHOWN else ""
         shown = ", ".join(map(repr, ids[:_MAX_IDS_SHOWN]))
-        report.append((row["source"], f"the last good text of {shown}{more} stays in the index"))
-    return report
-
-
-def _marks(rows: pa.Table) -> Counter[tuple[str, str]]:
-    return Counter(zip(rows["source"].to_pylist(), rows["content"].to_pylist(), strict=True))
+        notes[row["source"]] = f"the last good text of {shown}{more} stays in the index"
+    return notes

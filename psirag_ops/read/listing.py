@@ -1,7 +1,7 @@
 """Which files SOURCE holds. What cannot be listed is a problem to report, never an absence."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -30,6 +30,8 @@ class File(NamedTuple):
     """In object storage, a digest that changes when the object does."""
     sha: str | None = None
     """The SHA-256 of its bytes, if an earlier scan hashed this version."""
+    bundle: Callable[[Folder], Iterator[bytes]] | None = None
+    """Gives the bytes, for several files that are read as one, such as a Slack channel's days."""
 
 
 class Problem(NamedTuple):

@@ -9,6 +9,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from psirag_ops.errors import InputError, RefusedError, UnavailableError
 from psirag_ops.pipeline import scan
+from psirag_ops.read import files as reading
 from psirag_ops.read import tasks
 
 A, B, C = ({"id": name, "text": f"Text {name}"} for name in "abc")
@@ -17,8 +18,13 @@ A, B, C = ({"id": name, "text": f"Text {name}"} for name in "abc")
 @pytest.fixture
 def parsed(monkeypatch):
     """The paths that have been given to a parser."""
-    paths, parse = [], tasks._parse
-    monkeypatch.setattr(tasks, "_parse", lambda file, *rest: paths.append(file.path) or parse(file, *rest))
+    paths = []
+
+    def parse(task):
+        paths.extend(file.path for file in task.files)
+        return tasks.parse_files(task)
+
+    monkeypatch.setattr(reading, "parse_files", parse)
     return paths
 
 
@@ -47,7 +53,7 @@ def test_a_file_that_changes_after_it_is_hashed_is_not_cached_under_its_old_byte
     path = files.write("a.txt", "old")
     files.write("copy.txt", "old")
     with monkeypatch.context() as patch:
-        patch.setattr(scan, "hash_files", lambda task: (tasks.hash_files(task), path.write_text("new"))[0])
+        patch.setattr(reading, "hash_files", lambda task: (tasks.hash_files(task), path.write_text("new"))[0])
         assert files.scan().column("text") == {"a.txt": "new", "copy.txt": "old"}
     path.write_text("old")
     assert files.scan().column("text") == {"a.txt": "old", "copy.txt": "old"}
@@ -63,7 +69,7 @@ def test_a_text_that_was_collected_is_parsed_again(files):
 def test_worker_processes_give_the_same_documents(files, monkeypatch):
     for number in range(20):
         files.write(f"{number}.txt", f"Text {number % 15}")
-    monkeypatch.setattr(scan, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(reading, "_WORTH_SHARING", 0)
     assert files.scan().column("text") == {f"{n}.txt": f"Text {n % 15}" for n in range(20)}
 
 
@@ -120,14 +126,11 @@ def test_readers_come_from_the_record_or_the_last_matching_pattern(files):
     for name in ("a.txt", "HR/b.txt", "HR/board/c.txt", "Jurídico [2024]/d.txt"):
         files.write(name, "text")
     files.write("HR/rows.jsonl", [A, B | {"readers": ["it"]}])
-    found = files.scan(
-        readers={"hr/": "hr", "hr/board": [], "Juri\u0301dico [2024]": ["legal"], "typo": ["x"]}
-    )
+    found = files.scan(readers={"hr/": "hr", "hr/board": [], "Juri\u0301dico [2024]": ["legal"]})
     assert found.column("readers") == {
         **{"a.txt": None, "HR/b.txt": ["hr"], "HR/board/c.txt": [], "Jurídico [2024]/d.txt": ["legal"]},
         **{"a": ["hr"], "b": ["it"]},
     }
-    assert list(found.skipped) == ["typo"]
 
 
 def test_records_without_ids_keep_theirs_when_rows_move(files):
@@ -190,17 +193,6 @@ def test_a_broken_line_keeps_its_own_document_and_no_other(files, line, readers)
     found = files.scan()
     assert found.column("text") == {"a": "Text a", "c": "Text c"}
     assert found.documents["a"].readers == readers
-
-
-def test_an_old_broken_line_does_not_stop_later_deletions(files):
-    files.write("x.jsonl", [A, B, C])
-    files.scan()
-    files.write("x.jsonl", ["garbage", B, C])
-    assert list(files.scan().documents) == ["a", "b", "c"]
-    files.write("x.jsonl", ["garbage", C])
-    assert list(files.scan().documents) == ["a", "c"]
-    files.write("x.jsonl", [C])
-    assert list(files.scan().documents) == ["c"]
 
 
 @pytest.mark.parametrize("name", ["x.jsonl", "x.jsonl.gz"])

@@ -15,6 +15,8 @@ from tests.support.programs import free_ports, program
 from tests.support.require import require
 
 PORTS = ("master.port", "volume.port", "filer.port", "s3.port")
+READER = {"key": "test-reader-key", "secret": "test-reader-secret"}
+"""May list and read only what is below `docs/`, in any bucket."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,12 @@ def s3_server(tmp_path_factory):
     server = S3(f"http://127.0.0.1:{ports['s3.port']}")
     credentials = [{"accessKey": server.key, "secretKey": server.secret}]
     identity = {"name": "test", "credentials": credentials, "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    reader = {
+        "name": "reader",
+        "credentials": [{"accessKey": READER["key"], "secretKey": READER["secret"]}],
+        "actions": ["Read:*/docs/*", "List:*/docs/*"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity, reader]}))
     command = [
         *(weed, "server", "-dir=.", "-ip=127.0.0.1", "-master.telemetry=false", "-master.raftHashicorp"),
         *("-master.electionTimeout=1s", "-master.volumeSizeLimitMB=64", "-volume.max=200"),

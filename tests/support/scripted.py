@@ -182,7 +182,8 @@ class ScriptedServer:
         reply = Say(reply) if isinstance(reply, str) else reply
         if not isinstance(reply, Say):
             return reply
-        if self.flavour in ("vllm", "llama") and self.count(reply.content or "") > self.context - tokens:
+        wanted = min(self.count(reply.content or ""), body.get("max_tokens", self.context))
+        if self.flavour in ("vllm", "llama") and wanted > self.context - tokens:
             reply = Say("word " * (self.context - tokens), "length")
         usage = {"prompt_tokens": tokens, "completion_tokens": self.count(reply.content or "")}
         with self._lock:
