@@ -42,7 +42,7 @@ def main():
     questions = [query["text"] for query in records(dataset / "queries.jsonl")]
     with tempfile.TemporaryDirectory() as scratch:
         info = describe_encoder(EmbedSettings(model=args.model), Folder.at(f"{scratch}/pins"))
-        ours = document_encoder(info, list(map(len, texts)))
+        ours = document_encoder(info, sum(map(len, texts)))
         stock = SentenceTransformer(args.model, model_kwargs={"dtype": torch.float32})
 
         def encode(batch):

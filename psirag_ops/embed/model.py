@@ -1,8 +1,10 @@
-"""Finding a sentence-transformers model, and loading it at the fastest precision that the machine has."""
+"""Finding a sentence-transformers model, and loading it in torch."""
 
 import hashlib
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from logging import LogRecord, getLogger
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,11 @@ from psirag_ops.keys import digest
 if TYPE_CHECKING:
     import torch
     from sentence_transformers import SentenceTransformer
+
+_NO_REMOTE_CODE = (
+    "psirag-ops runs no code that comes with a model; serve it with vLLM and pass --embed-url, "
+    "or choose another --embed-model"
+)
 
 
 def folder_revision(model: str) -> str | None:
@@ -30,20 +37,6 @@ def folder_revision(model: str) -> str | None:
     return digest(*parts)
 
 
-def model_folder(model: str, revision: str) -> Path:
-    """Where the model's files are. It is downloaded if they are not there yet."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    if _is_folder(model, revision):
-        return Path(model)
-    # The hub's documented layout; importing its own lookup would take longer than loading the model.
-    cache = Path(os.environ.get("SENTENCE_TRANSFORMERS_HOME") or HF_HUB_CACHE)
-    folder = cache / f"models--{model.replace('/', '--')}" / "snapshots" / revision
-    if not folder.is_dir():
-        load_model(model, revision)
-    return folder
-
-
 def _is_folder(model: str, revision: str) -> bool:
     if (found := folder_revision(model)) not in (None, revision):
         raise PsiragError(
@@ -52,25 +45,67 @@ def _is_folder(model: str, revision: str) -> bool:
     return found is not None
 
 
-@lru_cache(maxsize=1)  # describing a new model and then encoding with it is one load
-def load_model(model: str, revision: str) -> "SentenceTransformer":
+@contextmanager
+def needs_torch(model: str) -> Iterator[None]:
+    """Wraps an import that the query distribution does not satisfy."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PsiragError(
+            f"the index holds no converted copy of its encoder {model}, and {error.name} is not installed; "
+            "install psirag-ops here, or run `psirag index` again if an earlier release built the index"
+        ) from error
+
+
+@lru_cache(maxsize=1)  # describing a new model and then converting it is one load
+def load_model(
+    model: str, revision: str, dtype: "torch.dtype | str" = "auto", device: str | None = "cpu"
+) -> "SentenceTransformer":
+    """By default, as it is stored. With `device` None it goes to the GPU, if there is one."""
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
     on_disk = _is_folder(model, revision)
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    getLogger("sentence_transformers.base.model").addFilter(_is_no_advice_on_precision)
     options: dict[str, Any] = {
         "revision": None if on_disk else revision,
-        "model_kwargs": {"dtype": precision()},
+        "model_kwargs": {"dtype": dtype},
+        "device": device,
     }
     try:
         try:  # a pinned revision cannot change, so the hub need not be asked, or even be reachable
             loaded = SentenceTransformer(model, local_files_only=True, **options)
         except (OSError, ValueError):
             loaded = SentenceTransformer(model, **options)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError, ImportError) as error:
+        if "trust_remote_code" in str(error):
+            raise PsiragError(f"the encoder {model} needs code of its own. {_NO_REMOTE_CODE}") from error
         raise PsiragError(f"cannot load the encoder {model}: {str(error).splitlines()[0]}") from error
+    if missing := _missing_weights(loaded):
+        raise PsiragError(
+            f"the encoder {model} would run with random weights: its files lack {missing[0]} and "
+            f"{len(missing) - 1} more. It is incomplete, or needs code of its own. {_NO_REMOTE_CODE}"
+        )
     return loaded.eval()
+
+
+def _is_no_advice_on_precision(record: LogRecord) -> bool:
+    """It warns that 16 bits may be slow on a CPU, though a model is never run as it was stored."""
+    return "Depending on your CPU" not in record.getMessage()
+
+
+def _missing_weights(model: "SentenceTransformer") -> list[str]:
+    """transformers marks the weights that it read, and only warns of those that it drew at random."""
+    from transformers import PreTrainedModel
+
+    return [
+        name
+        for network in model.modules()
+        if isinstance(network, PreTrainedModel)
+        for name, weights in network.named_parameters()
+        if not getattr(weights, "_is_hf_initialized", False) and not name.startswith("pooler.")
+    ]
 
 
 def hub_revision(model: str) -> tuple[str, str]:
@@ -107,7 +142,7 @@ def precision() -> "torch.dtype":
     import torch
 
     if torch.cuda.is_available():
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
     features = torch.cpu.get_capabilities()
     native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
     return torch.bfloat16 if native and not torch.backends.mps.is_available() else torch.float32

@@ -2,12 +2,16 @@
 
 from pydantic import Field
 
-from psirag_ops.settings.base import Section
+from psirag_ops.settings.llm import ServerSettings
 
 
-class EmbedSettings(Section):
+class EmbedSettings(ServerSettings):
     model: str = Field("ibm-granite/granite-embedding-small-english-r2", min_length=1)
     """A sentence-transformers model, by name or folder. The default reads English only."""
+    concurrency: int = Field(8, ge=1, le=1024)
+    """The most requests in flight to each URL, from one process."""
+    tokenizer: str | None = None
+    """With `url`: a hub model, folder or `tokenizer.json` to count tokens with, if `model` names none."""
     query_prompt: str | None = None
     """Put before each query. By default, the one that the model declares."""
     document_prompt: str | None = None

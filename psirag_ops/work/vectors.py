@@ -13,6 +13,7 @@ from psirag_ops.embed.encoder import document_encoder
 from psirag_ops.errors import PsiragError
 from psirag_ops.keys import digest
 from psirag_ops.progress import Advance
+from psirag_ops.settings.embed import EmbedSettings
 from psirag_ops.store.manifest import EncoderInfo
 from psirag_ops.work.cache import FLUSH_SECONDS, Cache, Keys, key_array
 
@@ -23,6 +24,8 @@ _FIRST_STEP = 16_000  # characters
 class VectorCache:
     cache: Cache
     encoder: EncoderInfo
+    server: EmbedSettings | None = None
+    """How to reach an encoder that is behind a URL."""
 
     @staticmethod
     def schema(dimensions: int) -> pa.Schema:
@@ -36,7 +39,7 @@ class VectorCache:
         if not missing:
             return 0
         lengths = [len(by_key[key]) for key in missing]
-        encoder, ends = document_encoder(self.encoder, lengths), np.cumsum(lengths)
+        encoder, ends = document_encoder(self.encoder, sum(lengths)), np.cumsum(lengths)
         start, step = 0, float(_FIRST_STEP)
         with self.cache.writer() as writer:
             while start < len(missing):

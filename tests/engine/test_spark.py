@@ -155,10 +155,10 @@ def with_caches_of(corpus, other):
 
 def test_a_model_loads_once_in_each_worker(cluster, indexed):
     def stage(_):
-        from psirag_ops.embed.model import load_model
+        from psirag_ops.embed.encoder import _query_encoders
 
         time.sleep(0.3)
-        return pa.table({"worker": [os.getpid()], "loads": [load_model.cache_info().misses]})
+        return pa.table({"worker": [os.getpid()], "loads": [len(_query_encoders)]})
 
     workers = pa.concat_tables(cluster.map(stage, range(4)))
     assert len(set(workers["worker"].to_pylist())) == 2

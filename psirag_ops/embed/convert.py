@@ -1,0 +1,94 @@
+"""Converts a sentence-transformers model for ONNX Runtime, at the fastest precision that stays accurate."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from sentence_transformers import SentenceTransformer
+from threadpoolctl import threadpool_limits
+
+from psirag_ops.arrays import Floats
+from psirag_ops.embed.architectures import ARCHITECTURES
+from psirag_ops.embed.graph import Graph, Precision
+from psirag_ops.embed.model import model_tokenizer
+from psirag_ops.embed.onnx_model import Converted, OnnxModel
+from psirag_ops.embed.probes import PROBES
+from psirag_ops.store.manifest import EncoderInfo
+
+_MOST_PARAMETERS = 400_000_000  # outside the embedding table; a graph holds at most 2 GB
+_MOST_FLOAT32_ERROR = 1e-4
+_MOST_INT8_ERROR = 0.015
+
+
+def convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
+    """None for a model of a kind that is not known, or whose graph does not give torch's vectors."""
+    if not _is_known(model, info):
+        return None
+    torch.get_num_threads()  # torch sets a thread up at first use, which would undo the limit
+    with threadpool_limits(1, user_api="openmp"):  # on a busy machine, its threads mostly wait for each other
+        return _convert(model, info)
+
+
+def _convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
+    model.max_seq_length = info.max_tokens
+    network: Any = model.float()[0].auto_model
+    tokenizer = model_tokenizer(model)
+    words = network.get_input_embeddings().weight.detach().half().numpy()
+
+    def at(precision: Precision) -> Converted:
+        graph = Graph(precision)
+        output = ARCHITECTURES[network.config.model_type](graph, network, model[1].pooling_mode == "cls")
+        return Converted(graph.serialise(output), tokenizer, words, precision.value)
+
+    exact = at(Precision.FLOAT32)
+    if not _tokenises_alike(OnnxModel(exact, info), model, info):
+        return None
+    expected = np.array([_stock(model, text, info.document_prompt) for text in PROBES])
+
+    def error(converted: Converted) -> float:
+        return relative_error(OnnxModel(converted, info).encode(PROBES, info.document_prompt, ""), expected)
+
+    # The strict check tells a wrong graph from a right one, which int8's own noise would hide.
+    if not error(exact) <= _MOST_FLOAT32_ERROR:
+        return None
+    quantised = map(at, [Precision.INT8, Precision.INT8_PER_TOKEN])
+    return next((converted for converted in quantised if error(converted) <= _MOST_INT8_ERROR), exact)
+
+
+def relative_error(vectors: Floats, expected: Floats) -> float:
+    """The squared error, as a share of the variance between texts.
+
+    A cosine would flatter the many models whose vectors all lie close together.
+    """
+    return float(np.square(vectors - expected).sum() / np.square(expected - expected.mean(axis=0)).sum())
+
+
+def _is_known(model: Any, info: EncoderInfo) -> bool:
+    kinds = [type(module).__name__ for module in model]
+    if kinds not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
+        return False
+    network, pooling = model[0].auto_model, model[1]
+    return (
+        network.config.model_type in ARCHITECTURES
+        and network.num_parameters(exclude_embeddings=True) <= _MOST_PARAMETERS
+        and hasattr(model.tokenizer, "backend_tokenizer")
+        and pooling.pooling_mode in ("cls", "mean")
+        and (pooling.include_prompt or not (info.query_prompt or info.document_prompt))
+    )
+
+
+def _tokenises_alike(ours: OnnxModel, model: SentenceTransformer, info: EncoderInfo) -> bool:
+    texts = [*PROBES, "", "first " + "a " * info.max_tokens]  # the last is truncated
+    return all(
+        model.preprocess([text], prompt=prompt or None, task=task)["input_ids"].tolist()
+        == ours.token_ids([text], prompt)
+        for task, prompt in {"query": info.query_prompt, "document": info.document_prompt}.items()
+        for text in texts
+    )
+
+
+def _stock(model: SentenceTransformer, text: str, prompt: str) -> Floats:
+    with torch.inference_mode():
+        features = model.preprocess([text], prompt=prompt or None, task="document")
+        vector = model(features, task="document")["sentence_embedding"][0, : model.truncate_dim]
+        return torch.nn.functional.normalize(vector, dim=0).numpy()
