@@ -66,7 +66,9 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_the_same_records_however_they_were_saved(files, name):
     found = files.read(name, SAVED[name])
-    assert not found.skipped
+    assert len(found.skipped) == name.startswith("untidy")  # its title has no readers, and is reported
+    for document in found.documents.values():
+        document.metadata.pop("_shown", None)
     assert [(d.id, d.title, d.text, d.readers, d.metadata) for d in found.documents.values()] == [
         ("12", "Café", ROWS[0][2], ["hr", "legal"], {"due": "2024-03-01"}),
         ("13", "Pumps", ROWS[1][2], None, {"due": "2024-03-02"}),
@@ -116,7 +118,9 @@ def test_unquoted_tsv_and_very_long_cells(files):
 
 def test_columns_can_be_named(files):
     table = "SKU,Label,Problem,Fix\n7,Pump,Leaks,Seal it\n"
-    assert "SKU, Label, Problem, Fix" in files.read("a.csv", table).skipped["a.csv"]
+    assert (
+        "SKU, Label, Problem, Fix" in files.read("a.csv", table, text_fields="body").skipped["a.csv, line 2"]
+    )
     found = files.read("a.csv", table, id_field="sku", title_field="label", text_fields=["problem", "fix"])
     document = found.documents["7"]
     assert (document.title, document.text) == ("Pump", "Leaks\n\nSeal it")
@@ -148,18 +152,18 @@ def test_malformed_readers_are_not_guessed(files, readers):
 
 
 def test_two_readers_columns_are_refused(files):
-    assert "two columns" in files.read("a.csv", "text,readers,readers\nx,hr,\n").skipped["a.csv"]
+    assert "two columns" in files.read("a.csv", "text,readers,readers\nx,hr,\n").skipped["a.csv, line 2"]
 
 
-def test_hidden_sheets_and_notes_are_reported(files):
+def test_hidden_sheets_are_reported_and_notes_are_read(files):
     def edit(workbook):
         workbook.add_worksheet("Notes").write(0, 0, "Exported by Ana")
         (hidden := workbook.add_worksheet("Pay")).write_column(0, 0, ["text", "secret"])
         hidden.hide()
 
     found = files.read("a.xlsx", as_xlsx([HEADER, *ROWS], edit))
-    assert list(found.documents) == ["12", "13"]
-    assert list(found.skipped) == ["a.xlsx, Notes", "a.xlsx, Pay"]
+    assert list(found.column("text").values()) == [ROWS[0][2], ROWS[1][2], "Exported by Ana"]
+    assert list(found.skipped) == ["a.xlsx, Pay"]
 
 
 def test_a_cell_in_the_far_corner_is_refused_before_it_takes_all_memory(files):

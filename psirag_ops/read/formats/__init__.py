@@ -44,7 +44,9 @@ FORMATS = (
     Format("JSON Lines", "json_lines", "jsonl ndjson", 30, records=True, streamed=True),
     Format("JSON", "json", "json", 30, records=True),
     Format("CSV", "csv", "csv tsv tab", 20, records=True, streamed=True),
-    Format("XLSX", "xlsx", "xlsx xlsm", 3, records=True),
+    Format("XLSX", "xlsx", "xlsx xlsm xltx xltm", 2, records=True),
+    Format("XLS", "xls", "xls xlt", 3, records=True),
+    Format("ODS", "ods", "ods ots", 0.3, records=True),
     Format("Parquet", "parquet", "parquet", 15, records=True, streamed=True),
 )
 _BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes.split()}

@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from psirag_ops.keys import digest
 from psirag_ops.read.content import Content
-from psirag_ops.read.fields import Fields, read_id
+from psirag_ops.read.fields import Fields, plain_name, read_id
 from psirag_ops.read.records import Damage, Found, UnreadableError
 
 # The standard library's parser, because it keeps long numeric ids exact and accepts lone surrogates.
@@ -17,30 +16,48 @@ DECODER = json.JSONDecoder(strict=False)
 _KEY = re.compile(r'(?<!\\)"([\w -]{1,64})"\s*:\s*')
 
 
+def _keeping_readers(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of two fields with one name the last usually wins, but a second `readers` must not undo the first."""
+    values: dict[str, Any] = {}
+    for name, value in pairs:
+        while name in values and plain_name(name) == "readers":
+            name += "_"
+        values[name] = value
+    return values
+
+
+_CAREFUL = json.JSONDecoder(strict=False, object_pairs_hook=_keeping_readers)
+
+
 def read(content: Content) -> Iterator[Found]:
     return from_lines(content.lines(), Fields(content.settings))
 
 
+def decode(text: str) -> Any:
+    return (_CAREFUL if text.count('eaders"') + text.count('EADERS"') > 1 else DECODER).decode(text)
+
+
 def from_lines(lines: Iterable[str], fields: Fields) -> Iterator[Found]:
-    broken: Damage | None = None
-    last: deque[str] = deque(maxlen=2)
+    before = ""
     for number, line in enumerate(lines, 1):
         if not (stripped := line.strip(" \t\n\x1a")):
             continue
-        if stripped == "[" and not last:
+        if stripped == "[" and not before:
             raise UnreadableError("is a JSON array, not one record a line; give it the ending .json")
-        last.append(stripped)
-        if broken:
-            yield broken
-            broken = None
         try:
-            value = DECODER.decode(stripped)
+            value = decode(stripped)
         except (ValueError, RecursionError) as error:
             broken = _salvage(stripped, f"line {number}", invalid(error), fields)
-            continue
-        yield from from_value(value, f"line {number}", fields)
-    if broken:  # the file may be cut off here, and then any number of records are missing
-        yield replace(broken, mark=digest(ascii(last)))
+            if not line.endswith("\n") and stripped.startswith(("{", "[")):
+                # The file may be cut off here, and then any number of records are missing.
+                broken = replace(broken, mark=digest(ascii([before, stripped])))
+            yield broken
+        else:
+            if type(value) is dict:
+                yield fields.record(value, f"line {number}")
+            else:
+                yield from from_value(value, f"line {number}", fields)
+        before = stripped
 
 
 def from_value(value: Any, place: str, fields: Fields) -> Iterator[Found]:

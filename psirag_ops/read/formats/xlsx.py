@@ -1,68 +1,181 @@
-"""Excel workbooks: one record a row, on every visible sheet."""
+"""Excel workbooks. Calamine reads the values, and the XML tells the formats and formulas that it omits."""
 
 import io
-import math
+import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from typing import Any
 
+from lxml import etree
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
+from psirag_ops.read.cells import unknown
 from psirag_ops.read.content import Content
 from psirag_ops.read.fields import Fields
-from psirag_ops.read.formats.rows import Row, from_rows
-from psirag_ops.read.records import Found, Skip, UnreadableError
+from psirag_ops.read.formats.number_formats import BUILT_IN, Show, compile_format
+from psirag_ops.read.formats.sheets import Grid, Sheet, as_shown, check_extent, from_sheets
+from psirag_ops.read.records import Found
 
-MAX_CELLS = 50_000_000
-_FILLED_CELL = re.compile(rb'[<:]c r="([A-Z]{1,3})(\d{1,9})"[^<>]*+(?<!/)>')
+_PREFIX = re.compile(rb"<(\w+:)sheetData\b")
+_UNUSUAL_CELL = re.compile(rb'<c(?! r="[A-Z])[\s>/]')
+_ROW_OR_CELL = re.compile(rb"<(row|c)(\s[^<>]*?)?(/?)>")
+_ATTRIBUTE = re.compile(rb"""([\w:]+)\s*=\s*["']([^"']*)["']""")
+_FAR_COLUMN = re.compile(rb'<c r="([A-Z]{2,3})\d[^<>]*+(?<!/)>')
+_FILLED_CELL = re.compile(rb'<c r="[A-Z]{1,3}(\d{1,9})"[^<>]*+(?<!/)>')
+# What follows a formula that was never worked out: no value, or an empty one that is not text.
+_FORMULA = re.compile(
+    rb'<c r="([A-Z]{1,3})(\d+)"([^<>]*+)>\s*+<f\b([^<>]*+)>(?:[^<]*+</f>)?\s*+(</c>|<v\s*/>|<v></v>)'
+)
+_RANGE = re.compile(rb'\bref="([A-Z]{1,3})(\d+):([A-Z]{1,3})(\d+)"')
+_PARSER = etree.XMLParser(resolve_entities=False)
 
 
 def read(content: Content) -> Iterator[Found]:
-    package, fields = content.package(), Fields(content.settings)
-    _check_extent(package)
-    package.seek(0)
+    package = content.package()
+    archive = zipfile.ZipFile(io.BytesIO(package.getvalue()))
     workbook = CalamineWorkbook.from_filelike(package)
-    for sheet in workbook.sheets_metadata:
-        if sheet.visible != SheetVisibleEnum.Visible:
-            yield Skip("is a hidden sheet", sheet.name)
-        elif sheet.typ == SheetTypeEnum.WorkSheet:
-            cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=True)
-            yield from from_rows(_rows(cells), fields, sheet.name)
+    parts, styles = _parts(archive)
+
+    def load(name: str) -> Grid:
+        xml = _usual(archive.read(parts[name]))
+        _check_extent(xml)
+        unsaved = _unsaved(xml)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        left = sheet.start[1] if sheet.start else 0
+        merges = [
+            (a, b - left, c, d - left) for (a, b), (c, d) in sheet.merged_cell_ranges or () if b >= left
+        ]
+        return Grid(_rows(sheet, _formats(xml, styles), unsaved), merges, sum(map(len, unsaved.values())))
+
+    sheets = [
+        Sheet(sheet.name, sheet.visible != SheetVisibleEnum.Visible, partial(load, sheet.name))
+        for sheet in workbook.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet
+    ]
+    return from_sheets(sheets, Fields(content.settings))
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    """A cell merged down several rows holds for each, and `#N/A` is no blank: either may be `readers`."""
+def _rows(
+    sheet: CalamineSheet,
+    formats: Iterator[tuple[int, int, Show]],
+    unsaved: dict[int, list[int]],
+) -> Iterator[list[Any]]:
     if sheet.start is None:
         return
-    merged_until = {
-        (top, left - sheet.start[1]): bottom for (top, left), (bottom, _) in sheet.merged_cell_ranges or ()
-    }
-    open_cells: dict[int, tuple[int, Any]] = {}
-    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
-    for number, row in enumerate(rows):
-        cells: list[Any] = []
-        for column, cell in enumerate(row):
-            if (number, column) in merged_until:
-                open_cells[column] = merged_until[number, column], cell
-            bottom, above = open_cells.get(column, (-1, None))
-            value = above if number <= bottom else cell
-            cells.append(math.nan if isinstance(value, CellError) else value)
-        yield f"{sheet.name} row {number + 1}", cells
+    left, formatted = sheet.start[1], next(formats, None)
+    for number, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True)):
+        cells: list[Any] = [
+            value.strip() or None
+            if type(value) is str
+            else value
+            if value is None or (type(value) is float and value.is_integer())
+            else unknown(value.value)
+            if type(value) is CellError
+            else as_shown(value, None)
+            for value in row
+        ]
+        while formatted and formatted[0] <= number:
+            at, show = formatted[1] - left, formatted[2]
+            if (
+                formatted[0] == number
+                and 0 <= at < len(row)
+                and not isinstance(row[at], str | CellError | None)
+            ):
+                cells[at] = as_shown(row[at], show)
+            formatted = next(formats, None)
+        for column in unsaved.get(number, ()):
+            if 0 <= column - left < len(cells):
+                cells[column - left] = unknown()
+        yield cells
 
 
-def _check_extent(package: io.BytesIO) -> None:
-    """Calamine allocates the whole rectangle, and ends the process if one far cell makes it too large."""
-    with zipfile.ZipFile(package) as archive:
-        for name in archive.namelist():
-            width = height = 0
-            for cell in _FILLED_CELL.finditer(archive.read(name) if "worksheets/" in name else b""):
-                width, height = max(width, _column_number(cell[1])), max(height, int(cell[2]))
-            if width * height > MAX_CELLS:
-                raise UnreadableError(
-                    f"has a sheet of {height:,} rows by {width:,} columns; delete its stray cells"
-                )
+def _parts(archive: zipfile.ZipFile) -> tuple[dict[str, str], dict[bytes, Show]]:
+    """Each sheet's file by its name, and the formats by the number of their style."""
+    members = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
+
+    def related(part: str) -> dict[str, tuple[str, str]]:
+        folder, name = posixpath.split(part)
+        links = etree.fromstring(archive.read(members[f"{folder}/_rels/{name}.rels".lstrip("/")]), _PARSER)
+        paths = (posixpath.normpath(posixpath.join(folder, link.get("Target", ""))) for link in links)
+        return {
+            link.get("Id"): (link.get("Type", "").rpartition("/")[2], path.lstrip("/").lower())
+            for link, path in zip(links, paths, strict=True)
+        }
+
+    main = dict(related("").values())["officeDocument"]
+    links, parts = related(main), {}
+    for sheet in etree.fromstring(archive.read(members[main]), _PARSER).iterfind("{*}sheets/{*}sheet"):
+        link = next((value for name, value in sheet.items() if name.endswith("}id")), "")
+        if link in links and links[link][1] in members:
+            parts[sheet.get("name")] = members[links[link][1]]
+    if (path := dict(links.values()).get("styles")) not in members:
+        return parts, {}
+    root = etree.fromstring(archive.read(members[path]), _PARSER)
+    own = {int(form.get("numFmtId")): form.get("formatCode", "") for form in root.iterfind("{*}numFmts/*")}
+    codes = (
+        (BUILT_IN | own).get(int(style.get("numFmtId", 0)), "") for style in root.iterfind("{*}cellXfs/*")
+    )
+    return parts, {b"%d" % n: show for n, code in enumerate(codes) if (show := compile_format(code))}
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
+def _usual(xml: bytes) -> bytes:
+    """As Excel writes it and the patterns here expect: no prefix, and `r` first in each cell."""
+    if prefix := _PREFIX.search(xml[:20_000]):
+        xml = xml.replace(b"<" + prefix[1], b"<").replace(b"</" + prefix[1], b"</")
+    if not _UNUSUAL_CELL.search(xml):
+        return xml
+    row = column = 0
+
+    def rewrite(tag: re.Match[bytes]) -> bytes:
+        nonlocal row, column
+        given = dict(_ATTRIBUTE.findall(tag[2] or b""))
+        if tag[1] == b"row":
+            row, column = int(given.get(b"r", row + 1)), -1
+            return tag[0]
+        letters = given.get(b"r", b"").rstrip(b"0123456789").upper()
+        column = _column(letters) if letters else column + 1
+        place = given.get(b"r", b"").upper() or b"%s%d" % (_letters(column), row)
+        return b'<c r="%s" s="%s" t="%s"%s>' % (place, given.get(b"s", b"0"), given.get(b"t", b"n"), tag[3])
+
+    return _ROW_OR_CELL.sub(rewrite, xml)
+
+
+def _check_extent(xml: bytes) -> None:
+    """Calamine allocates the whole rectangle, so one far cell could take all memory."""
+    last = _FILLED_CELL.match(xml, xml.rfind(b"<c ", 0, max(0, xml.rfind(b"</c>"))))
+    beyond_z = set(_FAR_COLUMN.findall(xml))
+    check_extent(int(last[1]) if last else 0, 1 + max(map(_column, beyond_z), default=25))
+
+
+def _formats(xml: bytes, styles: dict[bytes, Show]) -> Iterator[tuple[int, int, Show]]:
+    """The row, column and format of each filled cell that has one, in the sheet's order."""
+    if styles:
+        styled = rb'<c r="([A-Z]{1,3})(\d+)"[^<>]*? s="(%s)"[^<>]*+(?<!/)>' % b"|".join(styles)
+        for cell in re.finditer(styled, xml):
+            yield int(cell[2]) - 1, _column(cell[1]), styles[cell[3]]
+
+
+def _unsaved(xml: bytes) -> dict[int, list[int]]:
+    """By row, the columns of formulas with no saved value."""
+    unsaved: dict[int, list[int]] = {}
+    for cell in _FORMULA.finditer(xml) if b"<f" in xml else ():
+        if b't="str"' in cell[3] and cell[5] != b"</c>":
+            continue  # its result is an empty text
+        top, left = int(cell[2]) - 1, _column(cell[1])
+        spill = _RANGE.search(cell[4]) if b't="array"' in cell[4] else None
+        bottom, right = (int(spill[4]) - 1, _column(spill[3])) if spill else (top, left)
+        check_extent(bottom - top + 1, right - left + 1)
+        for row in range(top, bottom + 1):
+            unsaved.setdefault(row, []).extend(range(left, right + 1))
+    return unsaved
+
+
+@lru_cache(maxsize=1024)
+def _column(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))) - 1
+
+
+def _letters(column: int) -> bytes:
+    return (_letters(column // 26 - 1) if column >= 26 else b"") + bytes([ord("A") + column % 26])
