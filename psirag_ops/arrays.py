@@ -1,5 +1,6 @@
 """Array types, and conversions between Arrow and NumPy."""
 
+from binascii import unhexlify
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,22 @@ def list_rows(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Ints]:
 def list_column(items: pa.Array, rows: Ints, length: int) -> pa.Array:
     """The inverse of `list_rows`; `rows` ascend."""
     return pa.ListArray.from_arrays(np.searchsorted(rows, np.arange(length + 1)).astype(np.int32), items)
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges that begin at `starts` and have these `lengths`, one after another."""
+    rows: Ints = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    return rows
+
+
+def prefixes(digests: pa.Array | pa.ChunkedArray) -> Ints:
+    """The first 63 bits of each `keys.digest`, which sort as the digests do and compare far more quickly."""
+    parts = [np.empty(0, np.uint64)]
+    for chunk in digests.chunks if isinstance(digests, pa.ChunkedArray) else [digests]:
+        fixed = chunk.cast(pa.binary(32))
+        digits = memoryview(fixed.buffers()[1] or b"")[32 * fixed.offset : 32 * (fixed.offset + len(fixed))]
+        parts.append(np.frombuffer(unhexlify(digits), ">u8")[::2] >> 1)
+    return np.concatenate(parts).view(np.int64)
 
 
 def count_in(values: pa.ChunkedArray, among: pa.ChunkedArray) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -56,10 +57,12 @@ class Folder:
     def names(self) -> list[str]:
         """What is directly inside, sorted; nothing if the folder does not exist."""
         try:
-            paths = [path.rstrip("/") for path in self.fs.ls(self.path, detail=False)]
+            paths = os.listdir(self.path) if self.local else self.fs.ls(self.path, detail=False)  # noqa: PTH208
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return sorted(path.rpartition("/")[2] for path in paths if path != self.path)
+        if self.local:
+            return sorted(paths)
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != self.path)
 
     def exists(self, name: str) -> bool:
         return bool(self.fs.exists(self.child(name)))
@@ -85,7 +88,10 @@ class Folder:
             file.write(data.encode() if isinstance(data, str) else data)
 
     def create(self, name: str, data: bytes) -> None:
-        """Write a file only if it is not there; of two who race, one gets `FileExistsError`."""
+        """Write a file only if it is not there; of two who race, one gets `FileExistsError`.
+
+        On a local disk, others may see it empty for a moment.
+        """
         if not self.local:
             try:
                 self.fs.pipe_file(self.child(name), data, mode="create")
@@ -94,24 +100,24 @@ class Folder:
                     raise FileExistsError(name) from None
                 raise
             return
-        self.write(aside := f"{uuid.uuid4().hex}{PARTIAL}", data)
-        try:
-            os.link(self.child(aside), self.child(name))
-        finally:
-            self.remove(aside)
+        Path(self.path).mkdir(parents=True, exist_ok=True)
+        with (path := Path(self.child(name))).open("xb") as file:
+            try:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            except OSError:
+                path.unlink()
+                raise
 
     @contextmanager
     def writing(self, name: str) -> Iterator[IO[bytes]]:
         """A file that takes its name only once it is whole and on disk."""
         if not self.local:
-            upload = self.fs.open(self.child(name), "wb", autocommit=False)
-            try:
-                with upload:
-                    yield upload
-            except BaseException:
-                upload.discard()
-                raise
-            upload.commit()
+            with tempfile.NamedTemporaryFile(prefix="psirag-") as spool:
+                yield spool
+                spool.flush()
+                self.fs.put_file(spool.name, self.child(name))
             return
         aside = Path(self.child(f"{uuid.uuid4().hex}{PARTIAL}"))
         aside.parent.mkdir(parents=True, exist_ok=True)

@@ -1,35 +1,37 @@
 """Costly results by content key, in immutable Parquet segments that tasks on many machines share.
 
-A key has one or more rows, all in one segment. The first write wins: models do not repeat
-themselves exactly, and the index must be a function of the corpus and the caches.
+A key is a `keys.digest`. It has one or more rows, all in one segment. The first write wins: models do not
+repeat themselves exactly, and the index must be a function of the corpus and the caches.
 """
 
 import time
 import uuid
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from psirag_ops.arrays import Ints, prefixes
+from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
+from psirag_ops.work.segments import GROUP_ROWS, SegmentIndex, segment_index, segment_names
 
 Keys: TypeAlias = Collection[str] | pa.Array | pa.ChunkedArray
 
 FLUSH_SECONDS = 2.0
 SEGMENT_BYTES = 64 << 20
-_GROUP_ROWS = 2048  # the least that a lookup reads
 _MAX_SMALL_SEGMENTS = 16
 
 
 @dataclass(frozen=True)
 class Cache:
+    """Reading a damaged segment raises `DamagedError`; `salvage` then removes it."""
+
     folder: Folder
     schema: pa.Schema
     """Has a string column `key`."""
@@ -37,17 +39,19 @@ class Cache:
     @classmethod
     def found_in(cls, folder: Folder) -> "Cache":
         """A cache of whatever kind, with the schema of its segments."""
-        cache = cls(folder, pa.schema([("key", pa.string())]))
-        for name in cache._segments()[:1]:
-            with folder.parquet(name) as file:
+        for name in segment_names(folder):
+            with suppress(DamagedError), folder.parquet(name) as file:
                 return cls(folder, file.schema_arrow)
-        return cache
+        return cls(folder, pa.schema([("key", pa.string())]))
 
     def missing(self, keys: Keys) -> list[str]:
         """The distinct `keys` that have no entry, in their first order."""
-        wanted = pc.unique(key_array(keys))
-        held = pa.chunked_array([self._keys(name) for name in self._segments()], pa.string())
-        return list(wanted.filter(pc.invert(pc.is_in(wanted, held))).to_pylist())
+        wanted = key_array(keys)
+        return list(pc.unique(wanted.filter(self.positions(wanted) < 0)).to_pylist())
+
+    def positions(self, keys: Keys) -> Ints:
+        """Numbers that sort `keys` as they are stored, so that a run of them is quick to read; -1 if absent."""
+        return self._index().positions(prefixes(key_array(keys)))
 
     def get(self, keys: Keys, columns: Sequence[str] | None = None) -> pa.Table:
         """The rows of those `keys` that have an entry. One key's rows keep their order."""
@@ -56,14 +60,12 @@ class Cache:
 
     def parts(self, keys: Keys, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """`get`, a segment at a time."""
-        for name, rows in self._locate(keys).items():
-            if len(rows):
-                yield self._read(name, rows, columns)
+        for name, rows in self._index().locate(prefixes(key_array(keys))).items():
+            yield self._read(name, rows, columns)
 
-    def column(self, name: str) -> pa.ChunkedArray:
-        """One column of every entry."""
-        chunks = [self.folder.read_table(each, [name])[name].combine_chunks() for each in self._segments()]
-        return pa.chunked_array(chunks, self.schema.field(name).type)
+    def column(self, name: str) -> Iterator[pa.ChunkedArray]:
+        """One column of every entry, a segment at a time."""
+        return (self.folder.read_table(each, [name])[name] for each in segment_names(self.folder))
 
     def put(self, rows: pa.Table) -> None:
         if rows.num_rows:
@@ -78,65 +80,89 @@ class Cache:
         finally:
             writer.flush()
 
-    def retain(self, keys: Keys, *, before: datetime, slack: float = 0.0) -> None:
-        """Drop every other entry older than `before`, and merge small segments. Only the lease's holder may.
+    def compact(self) -> None:
+        """Merge small segments. Only the lease's holder may, and only while nobody reads rows."""
+        index = self._index()
+        if small := self._small(index.lengths):
+            self._rewrite(small, index.locate(index.keys))
+
+    def retain(self, keys: Ints, *, before: datetime, slack: float = 0.0) -> None:
+        """Drop entries older than `before`, but for those with these `prefixes`. Only the lease's holder may.
 
         A segment is left alone while at most `slack` of its rows are unwanted.
         """
-        for name in set(self.folder.names()) - set(self._segments()):
+        for name in set(self.folder.names()) - set(segment_names(self.folder)):
             self.folder.remove(name)  # what a killed writer left
-        limit = _segment_name(int(before.timestamp() * 1e9))
-        located = {name: rows for name, rows in self._locate(keys).items() if name < limit}
-        sizes = {name: self.folder.fs.size(self.folder.child(name)) for name in located}
-        small = {name for name in located if sizes[name] < SEGMENT_BYTES // 8}
-        merge = small if len(small) > _MAX_SMALL_SEGMENTS else set()
-        batch: list[str] = []
-        for name, rows in located.items():
-            if name in merge or len(rows) < (1 - slack) * len(self._keys(name)):
-                batch.append(name)
-            if batch and (sum(map(sizes.__getitem__, batch)) > SEGMENT_BYTES or name == max(located)):
-                kept = pa.concat_tables([self._read(old, located[old], None) for old in batch])
-                if kept.num_rows:
-                    # It sorts just before its oldest part, so its rows still beat later writes.
-                    self._write(_segment_name(int(batch[0].partition("-")[0]) - 1), kept)
-                for old in batch:
-                    self.folder.remove(old)
-                batch = []
+        index, limit = self._index(), _segment_name(int(before.timestamp() * 1e9))
+        kept, old = index.locate(keys), {name: rows for name, rows in index.lengths.items() if name < limit}
+        for name in old.keys() - kept.keys():  # first, since it needs no room on a full disk
+            self.folder.remove(name)
+        old = {name: rows for name, rows in old.items() if name in kept}
+        sparse = {name for name, rows in old.items() if len(kept[name]) < (1 - slack) * rows}
+        self._rewrite(sparse | self._small(old), kept)
 
-    def _segments(self) -> list[str]:
-        return [name for name in self.folder.names() if name.endswith(".parquet")]
+    def salvage(self, sound: Callable[[pa.Table], bool]) -> list[str]:
+        """Read every segment, and keep of a damaged one the row groups that are `sound`. Returns their paths."""
+        damaged = []
+        for name in segment_names(self.folder):
+            groups: list[pa.Table | None] = [None]
+            with suppress(DamagedError):
+                with self.folder.parquet(name) as file:
+                    groups = [None] * file.num_row_groups
+                for number in range(len(groups)):
+                    with suppress(DamagedError), self.folder.parquet(name) as file:
+                        group = file.read_row_group(number).cast(self.schema)
+                        group.validate(full=True)
+                        groups[number] = group if sound(group) else None
+            if any(group is None for group in groups):
+                self._replace([name], _whole_entries(groups))
+                damaged.append(f"{self.folder}/{name}")
+        return damaged
 
-    def _keys(self, name: str) -> pa.Array:
-        return _segment_keys(self.folder, name)
+    def _index(self) -> SegmentIndex:
+        return segment_index(self.folder)
 
-    def _locate(self, keys: Keys) -> dict[str, np.ndarray]:
-        """For each segment, oldest first, the rows in it that answer `keys`."""
-        names, wanted = self._segments(), key_array(keys)
-        held = pa.chunked_array([self._keys(name) for name in names], pa.string())
-        lengths = [len(self._keys(name)) for name in names]
-        starts = np.cumsum([0, *lengths])
-        which = pc.fill_null(pc.index_in(held, wanted), -1).to_numpy()
-        rows = np.flatnonzero(which >= 0)
-        segment = np.searchsorted(starts, rows, side="right") - 1
-        first = np.full(len(wanted), len(names))
-        np.minimum.at(first, which[rows], segment)
-        rows = rows[first[which[rows]] == segment]
-        cuts = np.searchsorted(rows, starts)
-        return {name: rows[cuts[i] : cuts[i + 1]] - starts[i] for i, name in enumerate(names)}
+    def _small(self, lengths: Mapping[str, int]) -> set[str]:
+        """The segments worth merging, if they are many."""
+        few_rows = [name for name, rows in lengths.items() if rows < 2 * GROUP_ROWS]
+        if len(few_rows) <= _MAX_SMALL_SEGMENTS:
+            return set()
+        small = {name for name in few_rows if self._size(name) < SEGMENT_BYTES // 8}
+        return small if len(small) > _MAX_SMALL_SEGMENTS else set()
 
-    def _read(self, name: str, rows: np.ndarray, columns: Sequence[str] | None) -> pa.Table:
-        groups, place = np.unique(rows // _GROUP_ROWS, return_inverse=True)
+    def _size(self, name: str) -> int:
+        return int(self.folder.fs.size(self.folder.child(name)))
+
+    def _rewrite(self, names: Collection[str], kept: Mapping[str, Ints]) -> None:
+        batch, parts, size, ordered = [], [], 0, sorted(names)
+        for name in ordered:
+            batch.append(name)
+            if name in kept:
+                parts.append(self._read(name, kept[name], None))
+                size += parts[-1].nbytes
+            if size > SEGMENT_BYTES or name == ordered[-1]:
+                self._replace(batch, parts)
+                batch, parts, size = [], [], 0
+
+    def _replace(self, names: Sequence[str], parts: Sequence[pa.Table]) -> None:
+        if sum(map(len, parts)):
+            # It sorts just before its oldest part, so its rows still beat later writes.
+            self._write(_segment_name(int(names[0].partition("-")[0]) - 1), pa.concat_tables(parts))
+        for name in names:
+            self.folder.remove(name)
+
+    def _read(self, name: str, rows: Ints, columns: Sequence[str] | None) -> pa.Table:
+        groups, place = np.unique(rows // GROUP_ROWS, return_inverse=True)
         with self.folder.parquet(name) as file:
             table = file.read_row_groups(groups.tolist(), columns)
-        table = table.cast(pa.schema([self.schema.field(column) for column in table.column_names]))
-        return table if len(rows) == table.num_rows else table.take(place * _GROUP_ROWS + rows % _GROUP_ROWS)
+            table = table.cast(pa.schema([self.schema.field(column) for column in table.column_names]))
+            return table if len(rows) == len(table) else table.take(place * GROUP_ROWS + rows % GROUP_ROWS)
 
     def _write(self, name: str, rows: pa.Table) -> None:
-        with self.folder.writing(name) as file:
-            table = rows.select(self.schema.names).cast(self.schema)
-            pq.write_table(
-                table, file, row_group_size=_GROUP_ROWS, use_dictionary=False, write_statistics=False
-            )
+        table = rows.select(self.schema.names).cast(self.schema)
+        self.folder.write_table(
+            name, table, row_group_size=GROUP_ROWS, use_dictionary=False, write_statistics=False
+        )
 
 
 class CacheWriter:
@@ -170,17 +196,22 @@ def lookup(table: pa.Table, column: str, keys: Keys) -> pa.Table:
     return table.take(pc.index_in(key_array(keys), table[column]))
 
 
-def _segment_name(nanoseconds: int) -> str:
-    return f"{nanoseconds:020d}-{uuid.uuid4().hex[:12]}.parquet"
-
-
 def key_array(keys: Keys) -> pa.Array:
     if isinstance(keys, pa.ChunkedArray):
         return keys.combine_chunks()
     return keys if isinstance(keys, pa.Array) else pa.array(list(keys), pa.string())
 
 
-@lru_cache(maxsize=4096)
-def _segment_keys(folder: Folder, name: str) -> pa.Array:
-    """Safe to remember, because a segment never changes and no name is used twice."""
-    return folder.read_table(name, ["key"])["key"].combine_chunks()
+def _segment_name(nanoseconds: int) -> str:
+    return f"{nanoseconds:020d}-{uuid.uuid4().hex[:12]}.parquet"
+
+
+def _whole_entries(groups: Sequence[pa.Table | None]) -> list[pa.Table]:
+    """The row groups that were read, less the keys that may have had rows in a lost one beside them."""
+    cut = [
+        group["key"][edge].as_py()
+        for number, group in enumerate(groups)
+        for edge, beside in ((0, number - 1), (-1, number + 1))
+        if group is not None and 0 <= beside < len(groups) and groups[beside] is None
+    ]
+    return [group.filter(~pc.field("key").isin(key_array(cut))) for group in groups if group is not None]

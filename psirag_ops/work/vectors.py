@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from psirag_ops.arrays import Floats, to_column, to_matrix
 from psirag_ops.embed.encoder import document_encoder
-from psirag_ops.errors import PsiragError
+from psirag_ops.errors import DamagedError
 from psirag_ops.keys import digest
 from psirag_ops.progress import Advance
 from psirag_ops.settings.embed import EmbedSettings
@@ -53,22 +53,17 @@ class VectorCache:
                 step *= min(4.0, FLUSH_SECONDS / (time.monotonic() - began + 1e-3))
         return len(missing)
 
-    def load(self, text_keys: Keys) -> Floats:
+    def load(self, keys: Keys) -> Floats:
         """One row for each key, in order."""
-        wanted = key_array(text_keys)
-        vectors = np.empty((len(wanted), self.encoder.dimensions), np.float32)
-        found = np.zeros(len(wanted), bool)
-        first = pc.index_in(wanted, wanted).to_numpy()
-        parts = list(self.cache.parts(wanted, ["key"]))
-        rows = pc.index_in(pa.chunked_array([c for p in parts for c in p["key"].chunks], pa.string()), wanted)
-        places = rows.to_numpy()
-        found[places] = True
-        if not found[first].all():
-            raise PsiragError(f"vectors are missing from {self.cache.folder}; run `psirag index` again")
-        start = 0
+        wanted = key_array(keys)
+        positions = self.cache.positions(wanted)
+        if (positions < 0).any():
+            raise DamagedError(str(self.cache.folder))
+        # Parts come in the order of their positions, with one row for each distinct key.
+        order, vectors = np.argsort(positions), np.empty((len(wanted), self.encoder.dimensions), np.float32)
+        rows, start = np.cumsum(np.diff(positions[order], prepend=-1) != 0) - 1, 0
         for part in self.cache.parts(wanted, ["vector"]):
-            vectors[places[start : start + len(part)]] = to_matrix(part["vector"])
+            own = slice(*rows.searchsorted([start, start + len(part)]))
+            vectors[order[own]] = to_matrix(part["vector"])[rows[own] - start]
             start += len(part)
-        repeats = np.flatnonzero(~found)
-        vectors[repeats] = vectors[first[repeats]]
         return vectors
