@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 
 import pendulum
-from airflow.sdk import DAG, Asset, Param, TriggerRule, get_current_context, task
+from airflow.sdk import DAG, Asset, Param, TriggerRule, chain, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from psirag_ops.orchestrate.alerts import report_failure
 from psirag_ops.orchestrate.definition import BadDefinition, Definition, dag_id, load_definitions
+from psirag_ops.pipeline.order import stages
 
 PIPELINES = Path(os.environ.get("PSIRAG_PIPELINES") or Path(__file__).resolve().parents[1] / "pipelines")
 
@@ -38,10 +39,6 @@ def refresh_dag(corpus: Definition) -> DAG:
     @task
     def stage(run: str, name: str) -> None:
         work().stage(corpus, run, name)
-
-    @task
-    def check(run: str, what: str) -> None:
-        work().check(corpus, run, what)
 
     @task
     def shard(run: str) -> list[int]:
@@ -85,27 +82,19 @@ def refresh_dag(corpus: Definition) -> DAG:
         def staged(name: str, **overrides):
             return stage.override(task_id=name, **overrides)(run, name)
 
-        def checked(what: str):
-            return check.override(task_id=f"check_{what}")(run, what)
-
+        # RAPTOR writes its abstracts between its layers.
+        pooled = {"tree": calls_model} if corpus.settings.builder == "raptor" else {}
         shards = shard(run)
-        (
-            scan(run)
-            >> staged("chunk")
-            >> checked("chunks")
-            >> staged("embed")
-            >> checked("vectors")
-            >> staged("pairs")
-            # RAPTOR writes its abstracts between its layers.
-            >> staged("tree", **(calls_model if corpus.settings.builder == "raptor" else {}))
-            >> checked("tree")
-            >> shards
+        chain(
+            scan(run),
+            *(staged(name, **pooled.get(name, {})) for name in stages("chunk", "check_tree")),
+            shards,
         )
         writing = abstract.partial(run=run).expand(number=shards)
         publishing = publish(run)
         # With nothing to abstract there are no shards, which Airflow counts as skipped.
         top = staged("abstract_top", trigger_rule=TriggerRule.NONE_FAILED, **calls_model)
-        writing >> top >> checked("abstracts") >> publishing
+        chain(writing, top, *map(staged, stages("abstract_top", "publish")[1:-1]), publishing)
         # One failed shard fails `publish` at once, while the others still need the lease.
         [writing, publishing] >> release(run).as_teardown()
     return dag

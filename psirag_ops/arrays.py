@@ -42,6 +42,13 @@ def spans(starts: Ints, lengths: Ints) -> Ints:
     return rows
 
 
+def rows_of(keys: Ints, among: Ints) -> Ints:
+    """Where each of `keys` first stands in `among`, or -1."""
+    import pyarrow.compute as pc
+
+    return np.array(pc.index_in(pa.array(keys), pa.array(among)).fill_null(-1), np.int64)
+
+
 def prefixes(digests: pa.Array | pa.ChunkedArray) -> Ints:
     """The first 63 bits of each `keys.digest`, which sort as the digests do and compare far more quickly."""
     parts = [np.empty(0, np.uint64)]

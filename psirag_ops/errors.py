@@ -28,11 +28,11 @@ class DamagedError(UnavailableError):
     """A stored file is missing, cut off, or not as it was written."""
 
     def __init__(self, path: str) -> None:
-        super().__init__(path)
+        super().__init__(f"{path} is damaged or missing; run `psirag index` to write it again")
         self.path = path
 
-    def __str__(self) -> str:
-        return f"{self.path} is damaged or missing; run `psirag index` to write it again"
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self.path,)
 
 
 @contextmanager

@@ -153,7 +153,18 @@ class Folder:
             return self.read_table(name, columns)
         return None
 
+    def is_sound(self, name: str) -> bool:
+        """Whether every page of a Parquet file can be read. It holds little of the file at a time."""
+        with suppress(DamagedError), self.parquet(name) as file:
+            return sum(map(len, file.iter_batches())) == int(file.metadata.num_rows)
+        return False
+
     def write_table(self, name: str, table: pa.Table, **options: Any) -> None:
         """With a checksum on each page, which every read verifies. `options` are Parquet's."""
         with self.writing(name) as file:
             pq.write_table(table, file, write_page_checksum=True, **options)
+
+
+def user_cache() -> Folder:
+    """For files that are downloaded or made once on each machine."""
+    return Folder.at(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "psirag"

@@ -10,7 +10,7 @@ from psirag_ops.search import search, search_many
 from psirag_ops.search.hits import Hits
 from psirag_ops.settings.base import override
 from psirag_ops.settings.load import Settings, load_settings
-from psirag_ops.store.connect import open_store
+from psirag_ops.store.connect import at_home, open_store
 from psirag_ops.store.manifest import Status
 from psirag_ops.store.protocol import Store, View
 from psirag_ops.store.scope import Scope, Where
@@ -52,7 +52,7 @@ class Index:
             name=name,
             **sections,
         )
-        return cls.from_settings(settings.folder_only() if index and not postgres else settings)
+        return cls.from_settings(at_home(settings, folder_first=bool(index and not postgres)))
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:

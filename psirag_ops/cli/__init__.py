@@ -34,6 +34,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "export": query.export,
     "rollback": refresh.rollback,
     "gc": refresh.gc,
+    "verify": refresh.verify,
+    "drop": refresh.drop,
 }
 _HELP = {
     "index": "Build the index, or bring it up to date with its source.",

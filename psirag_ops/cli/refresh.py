@@ -1,26 +1,31 @@
-"""The commands that change an index: `index`, `plan`, `rollback` and `gc`."""
+"""The commands that change an index: `index`, `plan`, `rollback`, `gc`, `verify` and `drop`."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
 from psirag_ops.cli.options import Json, LlmModel, LlmUrl, Place
 from psirag_ops.cli.output import err, out, plain, print_json, table
+from psirag_ops.errors import PsiragError
 
 if TYPE_CHECKING:
-    from psirag_ops.pipeline.report import Plan, Report, Skipped
+    from psirag_ops.pipeline.report import Plan, Report
 
 Source = Annotated[str | None, Argument(help="A file, folder or fsspec URL that holds the whole corpus.")]
 EmbedModel = Annotated[
     str | None, Option("--embed-model", metavar="NAME", help="A sentence-transformers model, or its folder.")
+]
+EmbedUrl = Annotated[
+    str | None, Option("--embed-url", metavar="URL", help="A server that embeds with it, ending in /v1.")
 ]
 Builder = Annotated[str | None, Option("--builder", metavar="psi|raptor", help="How the tree is shaped.")]
 Engine = Annotated[str | None, Option("--engine", metavar="local|spark", help="Where the stages run.")]
 Budget = Annotated[
     int | None, Option("--token-budget", metavar="N", help="The most language-model tokens to spend.")
 ]
-Yes = Annotated[bool, Option("--yes", "-y", help="Go ahead even if a gate would refuse.")]
+Yes = Annotated[
+    bool, Option("--yes", "-y", help="Confirm what would be refused, and let documents gain readers.")
+]
 
 _LISTED = 10
 
@@ -30,6 +35,7 @@ def index(
     flags: Context,
     source: Source = None,
     embed_model: EmbedModel = None,
+    embed_url: EmbedUrl = None,
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     builder: Builder = None,
@@ -38,12 +44,14 @@ def index(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
+    from psirag_ops.pipeline.definition import load_definition
     from psirag_ops.pipeline.refresh import plan, refresh
     from psirag_ops.progress import Progress
 
-    settings = place.settings(
+    settings = load_definition(
+        **vars(place),
         source=source,
-        embed={"model": embed_model},
+        embed={"model": embed_model, "url": embed_url},
         llm={"url": llm_url, "model": llm_model},
         refresh={"max_tokens": token_budget},
         builder=builder,
@@ -60,7 +68,7 @@ def index(
 
 
 def rollback(place: Place, as_json: Json = False) -> None:
-    """Make the previous version live again, in every store."""
+    """Make the previous version live again, for no reader whom either version excludes."""
     from psirag_ops.pipeline.rollback import roll_back
 
     done = roll_back(place.settings())
@@ -73,7 +81,7 @@ def rollback(place: Place, as_json: Json = False) -> None:
 
 def gc(place: Place, as_json: Json = False) -> None:
     """Remove old versions and unused cache entries now. No rollback is possible afterwards."""
-    from psirag_ops.pipeline.upkeep import collect_garbage
+    from psirag_ops.pipeline.maintain import collect_garbage
 
     done = collect_garbage(place.settings())
     if as_json:
@@ -83,8 +91,31 @@ def gc(place: Place, as_json: Json = False) -> None:
     out.print(f"Version {done.version} is kept. Removed: {removed}. Freed {done.freed_bytes / 1e6:,.1f} MB.")
 
 
+def verify(place: Place, as_json: Json = False) -> None:
+    """Read every kept version and cache, and run every check. The next `index` repairs what is damaged."""
+    from psirag_ops.pipeline import maintain
+
+    done = maintain.verify(place.settings())
+    if as_json:
+        print_json(done.model_dump())
+    if done.damaged:
+        raise PsiragError(
+            "\n  ".join(["these are damaged; run `psirag index` to make them again:", *done.damaged])
+        )
+    if not as_json:
+        out.print(f"Version {done.version}, the other kept versions and the caches are sound.")
+
+
+def drop(place: Place, yes: Yes = False, as_json: Json = False) -> None:
+    """Remove a corpus for good: from the servers, and with --index its work folder's files too."""
+    from psirag_ops.pipeline import maintain
+
+    removed = maintain.drop(place.settings(), confirmed=yes)
+    print_json({"removed": removed}) if as_json else out.print(plain(f"Removed {removed}."), soft_wrap=True)
+
+
 def _print_plan(plan: "Plan") -> None:
-    _print_skipped(plan.skipped)
+    _print_notices(plan)
     out.print(f"Documents: {plan.added:,} added, {plan.changed:,} changed, {plan.deleted:,} deleted")
     out.print(plain(f"Abstracts to write: {plan.abstracts_to_write:,} ({plan.writer})"))
     out.print(
@@ -96,7 +127,8 @@ def _print_plan(plan: "Plan") -> None:
 
 
 def _print_report(report: "Report") -> None:
-    _print_skipped(report.skipped)
+    _print_notices(report)
+    _print_some([f"Repaired {path}, which was damaged or missing" for path in report.repaired])
     totals = f"{report.documents:,} documents, {report.chunks:,} chunks, {report.abstracts:,} abstracts"
     verdict = "Published version {}" if report.published else "Nothing changed since version {}"
     lines = [f"{verdict.format(report.version)}: {totals} ({report.writer})"]
@@ -107,6 +139,8 @@ def _print_report(report: "Report") -> None:
             f"{report.reused:.0%} of the abstracts reused",
             f"Nodes per layer: {', '.join(f'{count:,}' for count in report.layers) or 'none'}",
         ]
+    if report.published and report.version == 1:
+        lines.append(f"Encoder: {report.encoder}")
     if report.prompt_tokens:
         lines.append(f"Tokens: {report.prompt_tokens:,} in prompts, {report.completion_tokens:,} in replies")
     if report.fallbacks:
@@ -117,8 +151,14 @@ def _print_report(report: "Report") -> None:
     out.print(plain("\n".join(lines)), soft_wrap=True)
 
 
-def _print_skipped(skipped: Sequence["Skipped"]) -> None:
-    for each in skipped[:_LISTED]:
-        out.print(plain(f"Skipped {each.source}: {each.reason}", "yellow"), soft_wrap=True)
-    if len(skipped) > _LISTED:
-        out.print(plain(f"Skipped {len(skipped) - _LISTED:,} more; --json lists them all", "yellow"))
+def _print_notices(outcome: "Plan | Report") -> None:
+    _print_some([f"Skipped {each.source}: {each.reason}" for each in outcome.skipped])
+    _print_some([f"Confirmed new readers for {name}" for name in outcome.opened])
+    if outcome.changed_settings:
+        out.print(plain(f"Settings changed: {', '.join(outcome.changed_settings)}"), soft_wrap=True)
+
+
+def _print_some(lines: list[str]) -> None:
+    more = [f"And {len(lines) - _LISTED:,} more; --json lists them all"] * (len(lines) > _LISTED)
+    for line in lines[:_LISTED] + more:
+        out.print(plain(line, "yellow"), soft_wrap=True)

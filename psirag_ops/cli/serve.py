@@ -24,15 +24,14 @@ def serve(
 ) -> None:
     """Serve the HTTP API, and the explorer at /. API keys come from PSIRAG_SERVE_KEYS."""
     from psirag_ops.index import Index
-    from psirag_ops.store.connect import open_store
+    from psirag_ops.store.connect import at_home, open_store
 
     with needs_extra("serve"):
         from psirag_ops.serve.app import create_app
         from psirag_ops.serve.listen import bind, server_for, url_of
 
     settings = place.settings(llm={"url": llm_url, "model": llm_model}, serve={"host": host, "port": port})
-    if place.index and not place.postgres:
-        settings = settings.folder_only()
+    settings = at_home(settings, folder_first=bool(place.index and not place.postgres))
     # Servers may start later than this, or await their first version. A folder without one is a mistake.
     opened = Index(open_store(settings), settings) if settings.postgres else Index.from_settings(settings)
     with opened:

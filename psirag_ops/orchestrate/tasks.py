@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from airflow.sdk.exceptions import AirflowFailException
@@ -10,19 +10,19 @@ from airflow.sdk.types import DagRunProtocol
 
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.engine.protocol import Engine
-from psirag_ops.errors import InputError, RefusedError
+from psirag_ops.errors import DamagedError, InputError, RefusedError
 from psirag_ops.keys import digest
 from psirag_ops.orchestrate.connections import connected_settings, spark_conf
 from psirag_ops.orchestrate.definition import Definition
-from psirag_ops.pipeline import abstracts, checks, chunks, refresh, shape
+from psirag_ops.pipeline import abstracts, refresh
+from psirag_ops.pipeline.order import STAGES, stages
+from psirag_ops.pipeline.report import REPORT, Report
 from psirag_ops.pipeline.run import Run
 from psirag_ops.progress import Progress
 
 log = logging.getLogger(__name__)
 
 _WORTH_SPARK = 15.0  # seconds of one core; a Spark application takes about half of that to start
-_ON_SPARK = {"chunk": chunks.chunk, "embed": chunks.embed, "pairs": shape.pairs}
-_ON_DRIVER = {"tree": shape.tree, "abstract_top": abstracts.abstract_top}
 
 
 def begin(definition: Definition, dag_run: DagRunProtocol, *, confirmed: bool) -> str:
@@ -44,25 +44,24 @@ def begin(definition: Definition, dag_run: DagRunProtocol, *, confirmed: bool) -
 def scan(definition: Definition, run_id: str) -> bool:
     """Whether there is anything to do. If not, the run is finished."""
     with _resumed(definition, run_id, distributed=True) as run:
-        changed = refresh.survey(run)
-        if not changed:
+        refresh.perform(run, ["scan"])
+        if ended := run.folder.exists(REPORT):
             log.info("The source, its readers and the settings match the live version")
-        return changed
+    if ended:
+        run.lease.release()
+    return not ended
 
 
 def stage(definition: Definition, run_id: str, name: str) -> None:
-    with _resumed(definition, run_id, distributed=name in _ON_SPARK) as run:
-        (_ON_SPARK | _ON_DRIVER)[name](run)
-
-
-def check(definition: Definition, run_id: str, what: checks.Stage) -> None:
-    with _resumed(definition, run_id) as run:
-        checks.check(run, what)
+    with _resumed(definition, run_id, distributed=STAGES[name].distributed) as run:
+        refresh.perform(run, [name])
 
 
 def shard(definition: Definition, run_id: str) -> list[int]:
     with _resumed(definition, run_id) as run:
-        return list(range(abstracts.shard(run, definition.airflow.shards)))
+        with suppress(DamagedError):  # the last task of abstraction repairs it, and writes what is left
+            return list(range(abstracts.shard(run, definition.airflow.shards)))
+        return []
 
 
 def abstract(definition: Definition, run_id: str, number: int) -> None:
@@ -72,8 +71,9 @@ def abstract(definition: Definition, run_id: str, number: int) -> None:
 
 def publish(definition: Definition, run_id: str) -> dict[str, int]:
     """The counts that go with the asset's event."""
-    with _resumed(definition, run_id) as run:
-        report = refresh.finish(run)
+    with _resumed(definition, run_id, distributed=True) as run:
+        refresh.perform(run, stages("publish", "clean_up"))
+    report = Report.model_validate_json(run.folder.read(REPORT))
     counts = {name: value for name, value in report if type(value) is int}
     counts |= {"skipped": len(report.skipped), "fallbacks": len(report.fallbacks)}
     log.info("Published %s. The whole report is %s/report.json", counts, run.folder)
@@ -81,7 +81,8 @@ def publish(definition: Definition, run_id: str) -> dict[str, int]:
 
 
 def release(definition: Definition, run_id: str) -> None:
-    refresh.abandon(connected_settings(definition), run_id)
+    if note := refresh.abandon(connected_settings(definition), run_id):
+        log.warning(note)
 
 
 @contextmanager

@@ -21,17 +21,21 @@ from psirag_ops.abstract.shards import assign_shards
 from psirag_ops.abstract.waves import write_extracts
 from psirag_ops.abstract.writer import Abstract, Cap
 from psirag_ops.embed.describe import pinned_tokenizer
+from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
 from psirag_ops.llm.budget import Budget
 from psirag_ops.llm.errors import BudgetError
 from psirag_ops.llm.meter import Meter
+from psirag_ops.pipeline.retention import uses_of
 from psirag_ops.pipeline.run import Run
 from psirag_ops.progress import Advance
 from psirag_ops.settings.llm import LlmSettings
 from psirag_ops.store.manifest import EncoderInfo, Usage
 from psirag_ops.store.nodes import abstract_text
+from psirag_ops.tables import ABSTRACTS
 from psirag_ops.work.cache import Cache, lookup
+from psirag_ops.work.repair import matches_keys
 
 _SHARDS = pa.schema([("node", pa.int64()), ("shard", pa.int32())])  # a node is its row in the tree
 _FALLBACKS = pa.schema([("id", pa.string()), ("reason", pa.string())])
@@ -75,8 +79,9 @@ def shard(run: Run, most: int) -> int:
 def abstract_shard(run: Run, number: int) -> None:
     shards, frontier = run.folder.read_table("shards.parquet"), _frontier(run)
     own = set(shards.filter(pc.field("shard") == number)["node"].to_pylist())
-    # Other shards may hold budget that they will not use. The top runs alone, and finishes or refuses.
-    with suppress(BudgetError):
+    # Other shards may hold budget that they will not use, or read a cache that needs repair.
+    # The top runs alone, and finishes or refuses.
+    with suppress(BudgetError, DamagedError):
         _write(run, frontier, own)
         _embed(run, frontier.table(sorted(own.difference(frontier.unwritten()))))
 
@@ -94,6 +99,26 @@ def abstract_top(run: Run) -> None:
     run.folder.write_table("fallbacks.parquet", fallbacks)
     run.spend(Usage(fallbacks=len(fallbacks) - run.usage().fallbacks))  # this task may have run before
     run.folder.write_table("abstracts.parquet", abstracts)
+
+
+def restore(run: Run) -> None:
+    """Put back what the cache has lost of the live version's abstracts, from its run's own copy."""
+    cache, live = abstract_cache(run), run.live
+    if not (live and run.previous and cache.folder.name in (uses_of(run.previous) or ())):
+        return
+    keys = run.previous.read_optional_table("abstracts.parquet", ["key"])
+    if keys and len(cache.missing(keys["key"])) > live.usage.fallbacks:
+        stored, cap = (
+            run.previous.read_optional_table("abstracts.parquet") or ABSTRACTS.empty_table(),
+            _cap(run),
+        )
+        rows = lookup(stored, "key", cache.missing(stored["key"])).filter(pc.field("writer") == live.writer)
+        if matches_keys(rows):
+            found = {
+                row["key"]: cap.fit(row["text"], tuple(row["keywords"]), row["writer"])
+                for row in rows.to_pylist()
+            }
+            cache.put(to_entries(found))
 
 
 def write_abstracts(run: Run, nodes: pa.Table, written: pa.Table | None = None) -> pa.Table:
@@ -123,6 +148,7 @@ def _pinned_cap(pins: Folder, encoder: EncoderInfo, most: int) -> Cap:
 def _frontier(
     run: Run, nodes: pa.Table | None = None, given: Mapping[str, Abstract] | None = None
 ) -> Frontier:
+    restore(run)
     nodes = run.folder.read_table("tree.parquet") if nodes is None else nodes
     leaves = run.folder.read_table("leaves.parquet", ["id", "text_key", "tokens", "content"])
     return Frontier(abstract_cache(run), nodes, leaves, run.leaf_texts, given or {})

@@ -1,100 +1,128 @@
-"""Who may see each node and which filters it passes, worked out from the documents beneath it."""
+"""Access never widens by accident: readers are held to what another state of the corpus allows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from psirag_ops.arrays import Ints, list_column, list_rows
-from psirag_ops.store.nodes import BOUND, NODES
-from psirag_ops.store.scope import Facets
+from psirag_ops.arrays import Ints, Mask, rows_of
+from psirag_ops.keys import digest
+from psirag_ops.pipeline.definition import Patterns, pattern_tables
+from psirag_ops.pipeline.run import Run
+from psirag_ops.read.fields import common_readers
+from psirag_ops.read.patterns import ReaderRules
+from psirag_ops.store.rows import document_keys
+from psirag_ops.store.scope import any_readers
+from psirag_ops.tables import DOCUMENTS
 
-_BATCH = 50_000
+Readers = list[str] | None
 
-
-def audiences(nodes: pa.Table) -> pa.Array:
-    """A chunk's one audience is all its documents' readers; an abstract has every audience beneath it."""
-    places, rows = list_rows(nodes["occurrences"])
-    readers = pc.struct_field(places, "readers")
-    restricted = ~np.isin(rows, rows[pc.is_null(readers).to_numpy()])
-    groups: dict[int, set[str]] = {}
-    for row, names in zip(rows[restricted].tolist(), readers.filter(restricted).to_pylist(), strict=True):
-        groups.setdefault(row, set()).update(names)
-    own = [tuple(sorted(names)) for names in groups.values()]
-    numbers = {audience: number for number, audience in enumerate(sorted(set(own)))}
-    facts = _facts(row=list(groups), key=[numbers[audience] for audience in own])
-    for edges in _layers(nodes):
-        above = facts.join(edges, "row", join_type="inner").group_by(["parent", "key"]).aggregate([])
-        facts = pa.concat_tables([facts, _facts(row=above["parent"], key=above["key"])])
-    facts = facts.sort_by([("row", "ascending"), ("key", "ascending")])
-    distinct = pa.array(list(numbers), NODES.field("audiences").type.value_type)
-    return list_column(distinct.take(facts["key"].combine_chunks()), facts["row"].to_numpy(), len(nodes))
+_DELETED = pa.schema([("key", pa.string()), DOCUMENTS.field("readers")])
+"""The last readers of deleted restricted documents, by content key and by the digest of their id."""
 
 
-def facets(nodes: pa.Table, documents: pa.Table, holders: Ints) -> tuple[pa.Array, pa.Array]:
-    """Tags and bounds: a chunk has those of any of its documents, an abstract those that all beneath share.
+def hold_back(run: Run, documents: pa.Table, keys: Ints) -> tuple[pa.Table, pa.Table]:
+    """The scanned `documents`, none of them with new readers unless its own record names those.
 
-    `holders` gives the row in `documents` of each occurrence in `nodes`.
+    Also the documents that this holds back, with the readers that they are `wanted` to have.
     """
-    edges = pa.table({"row": holders, "parent": list_rows(nodes["occurrences"])[1]})
-    columns = []
-    for own in _document_facts(documents):
-        shared = _lift(own, edges, every=True)
-        for layer in _layers(nodes):
-            shared = pa.concat_tables([shared, _lift(shared, layer, every=True)])
-        abstracts = shared.filter(nodes["layer"].to_numpy()[shared["row"].to_numpy()] > 0)
-        both = pa.concat_tables([_lift(own, edges, every=False), abstracts])
-        columns.append(both.sort_by([("row", "ascending"), ("key", "ascending")]).combine_chunks())
-    tags, bounds = columns
-    fields = [bounds[name].combine_chunks() for name in ("key", "at_least", "at_most")]
-    return (
-        list_column(tags["key"].combine_chunks(), tags["row"].to_numpy(), len(nodes)),
-        list_column(pa.StructArray.from_arrays(fields, type=BOUND), bounds["row"].to_numpy(), len(nodes)),
+    before, changed = run.before, rows_of(keys, run.before_keys) < 0
+    rows = np.flatnonzero(changed & ~documents["own"].to_numpy())
+    scanned, tables = documents.take(rows), pattern_tables(run.live.definition if run.live else None)
+    limits = _limits(scanned, before, tables, _deleted(run))
+    # When every record of a file has lost its readers, the field was lost, and new records lack it too.
+    had = before["source"].filter(
+        pc.and_(before["own"], pc.invert(pc.is_in(before["source"], _owning(documents))))
     )
+    bereft = pc.is_in(scanned["source"], had).to_numpy()
+    for row in np.flatnonzero(bereft & ~pc.is_in(scanned["id"], before["id"]).to_numpy()):
+        limits[row] = limits[row] or []
+    result, narrowed = _narrowed(documents, rows, limits)
+    own = documents["own"].to_numpy().copy()
+    own[rows[bereft & narrowed]] = True  # so that the next run sees the same loss
+    result = result.set_column(DOCUMENTS.get_field_index("own"), "own", [own])
+    held = result.take(rows[narrowed]).select(["id", "readers"])
+    return result, held.append_column("wanted", scanned["readers"].filter(narrowed))
 
 
-def _document_facts(documents: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """Tags as (row, key), and bounds as (row, key, at_least, at_most)."""
-    bound_schema = (
-        _facts(row=[], key=[]).schema.append(BOUND.field("at_least")).append(BOUND.field("at_most"))
+def restricted(documents: pa.Table, other: pa.Table, tables: Sequence[Patterns]) -> pa.Table | None:
+    """`documents`, less the readers that `other` documents or these patterns exclude; None if unchanged."""
+    rows = np.flatnonzero(rows_of(document_keys(documents), document_keys(other)) < 0)
+    result, narrowed = _narrowed(documents, rows, _limits(documents.take(rows), other, tables, {}))
+    return result if narrowed.any() else None
+
+
+def remember_deleted(run: Run, documents: pa.Table) -> None:
+    """Before `documents` go live. A restricted document that returns at another path is still known."""
+    gone = run.before.filter(pc.is_valid(run.before["readers"]))
+    gone = gone.filter(pc.invert(pc.is_in(gone["id"], documents["id"])))
+    if len(gone):
+        by_id = dict(zip(map(digest, gone["id"].to_pylist()), gone["readers"].to_pylist(), strict=True))
+        deleted = _deleted(run) | by_id | _by_content(gone)
+        table = pa.table([list(deleted), list(deleted.values())], schema=_DELETED)
+        for copy in "ab":
+            (run.work / "access").write_table(f"deleted-{copy}.parquet", table)
+
+
+def _deleted(run: Run) -> dict[str, Readers]:
+    """There are two copies, since nothing else could tell what they hold."""
+    for copy in "ab":
+        if table := (run.work / "access").read_optional_table(f"deleted-{copy}.parquet"):
+            return dict(zip(table["key"].to_pylist(), table["readers"].to_pylist(), strict=True))
+    return {}
+
+
+def _owning(documents: pa.Table) -> pa.ChunkedArray:
+    return documents["source"].filter(documents["own"])
+
+
+def _limits(
+    documents: pa.Table, other: pa.Table, tables: Sequence[Patterns], deleted: dict[str, Readers]
+) -> list[Readers]:
+    """For each document, the most readers that its id, its content and its path allow."""
+    if not (tables or deleted or other["readers"].null_count < len(other)):
+        return [None] * len(documents)
+    same_id = other.filter(pc.is_in(other["id"], documents["id"]))
+    by_id = dict(zip(same_id["id"].to_pylist(), same_id["readers"].to_pylist(), strict=True))
+    by_content = deleted | _by_content(other.filter(pc.is_in(other["content"], documents["content"])))
+    rules = list(map(ReaderRules, tables))
+    by_path = cache(lambda path: common_readers(each.readers(path) for each in rules))
+    columns = (documents[name].to_pylist() for name in ("id", "content", "source", "own"))
+    return [
+        common_readers(
+            [
+                by_id.get(name, deleted.get(digest(name))),
+                by_content.get(content),
+                None if own else by_path(path),
+            ]
+        )
+        for name, content, path, own in zip(*columns, strict=True)
+    ]
+
+
+def _by_content(documents: pa.Table) -> dict[str, Readers]:
+    """Whoever may read one copy of a text knows it."""
+    copies: dict[str, list[Readers]] = {}
+    for content, readers in zip(
+        documents["content"].to_pylist(), documents["readers"].to_pylist(), strict=True
+    ):
+        copies.setdefault(content, []).append(readers)
+    return {content: any_readers(lists) for content, lists in copies.items()}
+
+
+def _narrowed(documents: pa.Table, rows: Ints, limits: list[Readers]) -> tuple[pa.Table, Mask]:
+    """`documents` with the readers of `rows` cut to `limits`, and for which of `rows` that changed them."""
+    wanted = documents["readers"].take(rows).to_pylist()
+    allowed = [
+        own if limit is None else common_readers([own, limit])
+        for own, limit in zip(wanted, limits, strict=True)
+    ]
+    narrowed = np.array([new != old for new, old in zip(allowed, wanted, strict=True)], bool)
+    column, places = DOCUMENTS.field("readers"), np.arange(len(documents))
+    places[rows] = len(documents) + np.arange(len(rows))
+    readers = pa.chunked_array(
+        [*documents["readers"].cast(column.type).chunks, pa.array(allowed, column.type)]
     )
-    tags, bounds = [_facts(row=[], key=[])], [bound_schema.empty_table()]
-    for start in range(0, len(documents), _BATCH):
-        batch = documents.slice(start, _BATCH)
-        columns = (batch[name].to_pylist() for name in ("id", "title", "source"))
-        found = list(map(Facets.of, *columns, map(orjson.loads, batch["metadata"].to_pylist())))
-        rows = np.repeat(np.arange(start, start + len(found)), [len(each.tags) for each in found])
-        tags.append(_facts(row=rows, key=[tag for each in found for tag in each.tags]))
-        flat = [
-            (row, key, *ends) for row, each in enumerate(found, start) for key, ends in each.bounds.items()
-        ]
-        if flat:
-            bounds.append(pa.table(list(zip(*flat, strict=True)), schema=bound_schema))
-    return pa.concat_tables(tags), pa.concat_tables(bounds)
-
-
-def _lift(facts: pa.Table, edges: pa.Table, *, every: bool) -> pa.Table:
-    """The facts that hold for every child of each parent in `edges`, or else for any."""
-    ends = [("at_least", "min"), ("at_most", "max")] if every else [("at_least", "max"), ("at_most", "min")]
-    ends = [end for end in ends if end[0] in facts.column_names]
-    joined = facts.join(edges, "row", join_type="inner")
-    lifted = joined.group_by(["parent", "key"]).aggregate([*ends, ([], "count_all")])
-    if every:
-        children = np.bincount(edges["parent"].to_numpy())
-        lifted = lifted.filter(lifted["count_all"].to_numpy() == children[lifted["parent"].to_numpy()])
-    return lifted.select(["parent", "key", *map("_".join, ends)]).rename_columns(facts.column_names)
-
-
-def _layers(nodes: pa.Table) -> Iterator[pa.Table]:
-    """Each layer's edges, bottom up, as the child's `row` and its `parent`."""
-    children, parents = list_rows(nodes["children"])
-    rows = pc.index_in(children, nodes["id"]).to_numpy().astype(np.int64)
-    layers = nodes["layer"].to_numpy()[parents]
-    for layer in np.unique(layers):
-        yield pa.table({"row": rows[layers == layer], "parent": parents[layers == layer]})
-
-
-def _facts(row: Sequence[int] | Ints, key: Sequence[int]) -> pa.Table:
-    return pa.table([row, key], schema=pa.schema([("row", pa.int64()), ("key", pa.int64())]))
+    return documents.set_column(DOCUMENTS.get_field_index("readers"), column, readers.take(places)), narrowed

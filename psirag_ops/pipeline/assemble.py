@@ -1,166 +1,178 @@
-"""Joins a run's tables and the caches into the nodes that a store publishes."""
+"""A run's version as `store.rows.Rows`: every row's key from narrow tables, and rows only when asked for.
 
-from collections.abc import Iterator
-from functools import cached_property
-from itertools import chain, pairwise
+A leaf's key hashes its id and the documents that hold it. An abstract's hashes its text and everything
+beneath it, since that decides who may see it and which filters it passes.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from scipy import sparse
 
-from psirag_ops.arrays import Floats, Ints, list_column, list_rows
-from psirag_ops.pipeline import access
+from psirag_ops.arrays import Floats, Ints, Mask, prefixes, rows_of, spans, to_matrix
+from psirag_ops.embed.portable import encoder_file
+from psirag_ops.keys import hash63, mixed
+from psirag_ops.pipeline.rows import ROW_VERSIONS, Places, abstract_rows, chunk_rows, scope_columns
 from psirag_ops.pipeline.run import Run
-from psirag_ops.store.nodes import NODES, OCCURRENCE, abstract_text
-from psirag_ops.text.links import document_keys
+from psirag_ops.pipeline.shape import cache_centroids
+from psirag_ops.store.rows import NODES, OCCURRENCE, Nodes, document_keys
+from psirag_ops.store.scope import Facets, any_readers
+from psirag_ops.tree.edges import Edges
 from psirag_ops.work.cache import Cache, lookup
-from psirag_ops.work.words import analyze
 
-_BATCH = 50_000  # its rows are numbered in 16 bits, which sort in linear time
+_BATCH = 4096
+_ROW_SECONDS = 4e-4  # of one core, roughly
+_MOST_TASKS = 16  # whose rows are in memory together
+_SAMPLE = 10_000
+_SCOPES = pa.schema([("key", pa.string()), *map(NODES.field, ("audiences", "tags", "bounds"))])
+_Shared = tuple[set[tuple[str, ...]], Facets]
+
+
+def scopes_cache(run: Run) -> Cache:
+    """Each abstract's audiences, tags and bounds, by a hash of everything beneath it."""
+    return run.cache("scopes", _SCOPES, ROW_VERSIONS)
 
 
 class Assembly:
-    """A run's `Parts`. The table is made anew each time that it is asked for, and is not kept."""
+    def __init__(self, run: Run, chunks: Cache) -> None:
+        self._run, self._chunks = run, chunks
+        self._leaves = run.table("leaves", "id", "text_key", "content").combine_chunks()
+        self._leaves = self._leaves.take(np.argsort(prefixes(self._leaves["id"])))
+        self._tree = run.table("tree", "id", "layer", "children").combine_chunks()
+        self._edges, count = Edges.of(self._leaves["id"], self._tree), len(self._leaves)
+        documents = run.table("documents").combine_chunks()
+        self.document_keys = document_keys(documents)
+        self._documents = documents.append_column("key", [self.document_keys])
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._leaves = run.folder.read_table("leaves.parquet", ["id", "text_key", "content"]).sort_by("id")
-        self._tree = run.folder.read_table("tree.parquet").sort_by(
-            [("layer", "ascending"), ("id", "ascending")]
+        places = run.table("places")
+        leaves = rows_of(prefixes(places["id"]), self._edges.ids[:count])
+        order = np.lexsort((places["start"].to_numpy(), places["document"].to_numpy(), leaves))
+        self._places = places.drop_columns("id").take(order).combine_chunks()
+        self._starts = np.append(0, np.bincount(leaves, minlength=count).cumsum())
+        holders, offsets = (self._places[name].to_numpy() for name in ("document", "start"))
+        self._beginnings = np.full(len(documents), np.iinfo(offsets.dtype).max, offsets.dtype)
+        np.minimum.at(self._beginnings, holders, offsets)
+
+        held = np.add.reduceat(mixed(self.document_keys[holders], offsets), self._starts[:-1])
+        self._beneath = self._edges.hashed(mixed(self._edges.ids[:count], held))
+        texts = lookup(run.table("abstracts", "id", "text_key", "writer"), "id", self._tree["id"])
+        written = mixed(
+            prefixes(texts["text_key"]), np.array(list(map(hash63, texts["writer"].to_pylist())), int)
         )
-
-    @property
-    def table(self) -> pa.Table:
-        run, leaves, column = self._run, self._leaves, self._column
-        documents, abstracts = run.folder.read_table("documents.parquet").combine_chunks(), self._abstracts()
-        places = run.folder.read_table("places.parquet")
-        places = places.sort_by([("id", "ascending"), ("document", "ascending"), ("start", "ascending")])
-        place_rows = pc.index_in(places["id"], leaves["id"]).to_numpy().astype(np.int64)
-        holders, shape = places["document"].to_numpy().astype(np.int64), self._shape()
-        occurrences = _occurrences(places, documents, place_rows, len(leaves))
-        held = shape.append_column("occurrences", column("occurrences", occurrences, []))
-        tags, bounds = access.facets(held, documents, holders)
-
-        new = lookup(abstracts, "text_key", run.abstract_words.missing(abstracts["text_key"]))
-        for batch in new.to_batches(_BATCH):
-            summaries = list(map(abstract_text, batch["text"].to_pylist(), batch["keywords"].to_pylist()))
-            analyze(run.abstract_words, summaries, linked=False)
-        columns = dict(zip(held.column_names, held.columns, strict=True)) | {
-            "keywords": column("keywords", [], abstracts["keywords"]),
-            "writer": column("writer", None, abstracts["writer"]),
-            "size": _sizes(shape),
-            "audiences": access.audiences(held),
-            "tags": tags,
-            "bounds": bounds,
-            "links": column(
-                "links", _links(_words(run.words, leaves, "links"), documents, places, place_rows), []
-            ),
-            "terms": column(
-                "terms", _words(run.words, leaves, "terms"), _words(run.abstract_words, abstracts, "terms")
-            ),
-            "text": column("text", run.leaf_texts(leaves), abstracts["text"]),
-        }
-        return pa.table([columns[name] for name in NODES.names], schema=NODES)
+        salt = hash63(f"{ROW_VERSIONS} {chunks.folder.name} {run.vectors.cache.folder.name}")
+        self.keys = mixed(
+            self._beneath, np.append(np.zeros(count, int), written), self._edges.roots + salt // 2
+        )
+        hexes = [f"{key:016x}" * 2 for key in (self._beneath[count:].astype(np.uint64) << 1).tolist()]
+        self.scope_keys = pa.array(hexes, pa.string())
 
     @cached_property
-    def vectors(self) -> Floats:
-        keys = self._leaves["text_key"], self._abstracts(["id", "text_key"])["text_key"]
-        return self._run.vectors.load(self._column("id", *keys))
+    def encoder_file(self) -> Path | None:
+        return encoder_file(self._run.encoder)
 
-    @property
-    def centroids(self) -> Floats:
-        leaves = self.vectors[: len(self._leaves)]
-        centroids = np.empty((len(self._tree), leaves.shape[1]), np.float32)
-        for start, layer in _layers(self._shape()):
-            below = start - len(leaves)
-            sums = layer[:, : len(leaves)] @ leaves + layer[:, len(leaves) : start] @ centroids[:below]
-            sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
-            centroids[below : below + len(sums)] = sums
-        return centroids
+    def sample(self) -> Floats:
+        """Leaves are sorted by a hash, so any run of them is a random draw."""
+        return self._run.vectors.load(self._leaves["text_key"][:_SAMPLE])
 
-    def _abstracts(self, columns: list[str] | None = None) -> pa.Table:
-        return lookup(self._run.folder.read_table("abstracts.parquet", columns), "id", self._tree["id"])
+    def documents(self, wanted: Mask) -> Iterator[pa.Table]:
+        for start in range(0, len(wanted), _BATCH):
+            if (own := wanted[start : start + _BATCH]).any():
+                yield self._documents.slice(start, _BATCH).filter(own)
 
-    def _shape(self) -> pa.Table:
-        leaves = {"id": self._leaves["id"], "layer": 0, "children": []}
-        return pa.table({name: self._column(name, own, self._tree[name]) for name, own in leaves.items()})
+    def nodes(self, wanted: Mask) -> Iterator[Nodes]:
+        run, count = self._run, len(self._leaves)
+        leaves, inner = np.flatnonzero(wanted[:count]), np.flatnonzero(wanted[count:])
+        leaves = leaves[np.argsort(run.vectors.cache.positions(self._leaves["text_key"].take(leaves)))]
+        with run.progress.bar("publish", len(leaves) + len(inner)) as advance:
+            for table in self._assembled(
+                partial(chunk_rows, self._chunks, run.vectors), self._leaf_task, leaves
+            ):
+                yield Nodes(table.select(NODES.names), vectors := to_matrix(table["vector"]), vectors)
+                advance(len(table))
+            if not len(inner):
+                return
+            cache_centroids(run)
+            run.release_vectors()
+            self._cache_scopes()
+            abstracts = lookup(run.table("abstracts").drop_columns("key"), "id", self._tree["id"].take(inner))
+            task = partial(self._abstract_task, abstracts.combine_chunks(), inner, self._edges.sizes())
+            for table in self._assembled(partial(abstract_rows, run.vectors, run.centroids), task, inner):
+                yield Nodes(
+                    table.select(NODES.names), to_matrix(table["vector"]), to_matrix(table["centroid"])
+                )
+                advance(len(table))
 
-    def _column(self, name: str, for_leaves: object, for_abstracts: object) -> pa.ChunkedArray:
-        return _stacked(name, (for_leaves, len(self._leaves)), (for_abstracts, len(self._tree)))
+    def _assembled(
+        self, stage: Callable[[Any], pa.Table], task: Callable[[Ints], Any], rows: Ints
+    ) -> Iterator[pa.Table]:
+        """A few tasks at a time, the next ones while the last are stored."""
+        engine = self._run.engine.for_work(_ROW_SECONDS * len(rows))
+        tasks = (task(rows[start : start + _BATCH]) for start in range(0, len(rows), _BATCH))
+
+        def some() -> list[pa.Table]:
+            return list(
+                engine.map(stage, list(islice(tasks, min(engine.workers, _MOST_TASKS))), holds_gil=True)
+            )
+
+        with ThreadPoolExecutor(1, "assemble") as ahead:
+            coming = ahead.submit(some) if len(rows) else None
+            while coming and (tables := coming.result()):
+                coming = ahead.submit(some)
+                yield from tables
+
+    def _keyed(self, table: pa.Table, rows: Ints) -> pa.Table:
+        return table.append_column("key", [self.keys[rows]]).append_column("root", [self._edges.roots[rows]])
+
+    def _leaf_task(self, rows: Ints) -> tuple[pa.Table, Places]:
+        return self._keyed(self._leaves.take(rows), rows), self._places_of(rows)
+
+    def _abstract_task(self, abstracts: pa.Table, wanted: Ints, sizes: Ints, inner: Ints) -> pa.Table:
+        rows, keys = inner + len(self._leaves), self.scope_keys.take(inner)
+        scopes = lookup(scopes_cache(self._run).get(keys), "key", keys).drop_columns("key")
+        parts = abstracts.take(wanted.searchsorted(inner)), self._tree.take(inner), scopes
+        columns = {name: part[name] for part in parts for name in part.column_names}
+        return self._keyed(pa.table(columns | {"size": sizes[rows]}), rows)
+
+    def _places_of(self, leaves: Ints) -> Places:
+        counts = self._starts[leaves + 1] - self._starts[leaves]
+        places = self._places.take(spans(self._starts[leaves], counts))
+        holders = places["document"].to_numpy()
+        held = self._documents.drop_columns("metadata").take(holders)
+        held = held.rename_columns({"id": "document_id", "key": "document"})
+        columns = {name: (held if name in held.column_names else places)[name] for name in OCCURRENCE.names}
+        columns["first"] = places["start"].to_numpy() == self._beginnings[holders]
+        return Places(counts.tolist(), pa.table(columns), self._documents.take(np.unique(holders)))
+
+    def _cache_scopes(self) -> None:
+        """Bottom up. An abstract has every audience beneath it, and the facets that all beneath share."""
+        cache, count = scopes_cache(self._run), len(self._leaves)
+        missing = np.flatnonzero(cache.positions(self.scope_keys) < 0)
+        for layer in self._edges.layers(missing):
+            for start in range(0, len(layer), _BATCH):
+                children = self._edges.children[inner := layer[start : start + _BATCH]]
+                below = np.unique(children.indices).astype(np.int64)
+                shared: list[_Shared] = []
+                for own, facets in self._places_of(below[below < count]).by_leaf():
+                    readers = any_readers(place["readers"] for place in own)
+                    shared.append((set() if readers is None else {tuple(readers)}, Facets.of_all(facets)))
+                keys = self.scope_keys.take(below[below >= count] - count)
+                shared += map(_shared, lookup(cache.get(keys), "key", keys).to_pylist())
+                rows = []
+                for key, own in zip(
+                    self.scope_keys.take(inner),
+                    np.split(children.indices, children.indptr[1:-1]),
+                    strict=True,
+                ):
+                    audiences, facets = zip(*(shared[at] for at in below.searchsorted(own)), strict=True)
+                    rows.append({"key": key, **scope_columns(set().union(*audiences), Facets.of_all(facets))})
+                cache.put(pa.Table.from_pylist(rows, _SCOPES))
 
 
-def _words(cache: Cache, nodes: pa.Table, column: str) -> pa.ChunkedArray:
-    return lookup(cache.get(nodes["text_key"], ["key", column]), "key", nodes["text_key"])[column]
-
-
-def _stacked(name: str, *parts: tuple[object, int]) -> pa.ChunkedArray:
-    """A column of NODES from parts of given lengths, each an Arrow column or one value to repeat."""
-    kind, chunks = NODES.field(name).type, []
-    for part, length in parts:
-        if isinstance(part, pa.ChunkedArray):
-            chunks += part.cast(kind).chunks
-        elif length:
-            chunks.append(pa.repeat(pa.scalar(part, kind), length))
-    return pa.chunked_array(chunks, kind)
-
-
-def _batches(place_rows: Ints, leaves: int) -> Iterator[tuple[slice, slice]]:
-    """Runs of leaves, each with its places."""
-    for start in range(0, leaves, _BATCH):
-        end = min(start + _BATCH, leaves)
-        yield slice(start, end), slice(*place_rows.searchsorted([start, end]).tolist())
-
-
-def _occurrences(places: pa.Table, documents: pa.Table, place_rows: Ints, leaves: int) -> pa.ChunkedArray:
-    """In batches, since every chunk repeats its document's metadata, and one array holds 2 GB of text."""
-    parts = []
-    for rows, span in _batches(place_rows, leaves):
-        holders = documents.take(places["document"][span]).rename_columns({"id": "document_id"})
-        fields = [
-            (holders if name in holders.column_names else places[span])[name] for name in OCCURRENCE.names
-        ]
-        items = pa.StructArray.from_arrays([field.combine_chunks() for field in fields], type=OCCURRENCE)
-        parts.append(list_column(items, place_rows[span] - rows.start, rows.stop - rows.start))
-    return pa.chunked_array(parts, pa.list_(OCCURRENCE))
-
-
-def _links(own: pa.ChunkedArray, documents: pa.Table, places: pa.Table, place_rows: Ints) -> pa.ChunkedArray:
-    """Each leaf's own link keys, and those of the documents that hold it."""
-    holders, starts = places["document"].to_numpy(), places["start"].to_numpy()
-    beginnings = np.full(len(documents), np.iinfo(starts.dtype).max, starts.dtype)
-    np.minimum.at(beginnings, holders, starts)
-    first = starts == beginnings[holders]
-    parts = []
-    for leaves, span in _batches(place_rows, len(own)):
-        keys, rows = list_rows(batch := own[leaves])
-        held_by = documents.take(holders[span])
-        names = (held_by[name].to_pylist() for name in ("id", "title", "source"))
-        named = list(map(document_keys, *names, first[span].tolist()))
-        keys = np.append(keys.to_numpy(), np.fromiter(chain.from_iterable(named), np.int64))
-        rows = np.append(rows, np.repeat(place_rows[span] - leaves.start, list(map(len, named))))
-        order = np.argsort(keys)
-        order = order[np.argsort(rows[order].astype(np.uint16), kind="stable")]
-        keys, rows = keys[order], rows[order]
-        distinct = (np.diff(keys, prepend=-1) != 0) | (np.diff(rows, prepend=-1) != 0)
-        parts.append(list_column(pa.array(keys[distinct]), rows[distinct], len(batch)).cast(own.type))
-    return pa.chunked_array(parts, own.type)
-
-
-def _sizes(shape: pa.Table) -> Ints:
-    """How many distinct leaves each node has beneath it."""
-    leaves = int(np.count_nonzero(shape["layer"].to_numpy() == 0))
-    beneath = sparse.eye_array(leaves, dtype=np.float32, format="csr")
-    for start, layer in _layers(shape):
-        beneath = sparse.vstack([beneath, layer[:, :start] @ beneath], format="csr")
-    sizes: Ints = np.diff(beneath.indptr).astype(np.int64)
-    return sizes
-
-
-def _layers(shape: pa.Table) -> Iterator[tuple[int, sparse.csr_array]]:
-    """Bottom up, each layer's first row, and a matrix from its nodes to their children."""
-    children, parents = list_rows(shape["children"])
-    rows, count = pc.index_in(children, shape["id"]).to_numpy(), len(shape)
-    edges = sparse.csr_array((np.ones(len(rows), np.float32), (parents, rows)), shape=(count, count))
-    for start, end in pairwise([*np.unique(shape["layer"].to_numpy(), return_index=True)[1][1:], count]):
-        yield start, edges[start:end]
+def _shared(row: dict[str, Any]) -> _Shared:
+    bounds = {bound["field"]: (bound["at_least"], bound["at_most"]) for bound in row["bounds"]}
+    return set(map(tuple, row["audiences"])), Facets(frozenset(row["tags"]), bounds)

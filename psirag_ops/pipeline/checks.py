@@ -1,12 +1,14 @@
 """The checks between stages. A failure stops the run before anything is published."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from psirag_ops.arrays import prefixes, rows_of
 from psirag_ops.checks.abstracts import abstract_suite
 from psirag_ops.checks.chunks import chunk_suites
 from psirag_ops.checks.grounding import mentions, unsupported
@@ -18,9 +20,8 @@ from psirag_ops.checks.vectors import vector_suite
 from psirag_ops.errors import RefusedError
 from psirag_ops.keys import hash63
 from psirag_ops.pipeline.run import Run
+from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import abstract_text
-
-__all__ = ["Quality", "Stage", "check", "check_stores", "quality"]
 
 Stage = Literal["chunks", "vectors", "tree", "abstracts"]
 
@@ -31,6 +32,13 @@ _ROWS_IN_ERROR = 3
 def check(run: Run, stage: Stage) -> None:
     """Raises `RefusedError` if what `stage` left in the run's folder and the caches is unsound."""
     _enforce(run, stage, _SUITES[stage](run))
+
+
+def check_whole(run: Run, live: Manifest) -> None:
+    """Every suite on all of `live`, where a refresh checks only the rows that it adds."""
+    whole = replace(run, id=live.run, live=None)
+    for stage in _SUITES:
+        check(whole, stage)
 
 
 def check_stores(run: Run, expected: int, counts: Mapping[str, int]) -> None:
@@ -91,12 +99,20 @@ def _leaves(run: Run) -> pa.Table:
     return run.folder.read_table("leaves.parquet")
 
 
+def _added(run: Run, name: str, table: pa.Table, column: str) -> pa.Table:
+    """The rows of `table` that were not checked for the live version."""
+    before = run.reusable(name, column)
+    return table.filter(rows_of(prefixes(table[column]), prefixes(before[column])) < 0) if before else table
+
+
 def _chunks(run: Run) -> list[Suite]:
-    return chunk_suites(run.engine, run.chunks, _documents(run), _leaves(run), run.chunk_tokens)
+    documents, leaves = _added(run, "documents", _documents(run), "content"), _leaves(run)
+    return chunk_suites(run.engine, run.chunks, documents, leaves, run.chunk_tokens)
 
 
 def _vectors(run: Run) -> list[Suite]:
-    return [vector_suite("chunks' vectors", run.engine, run.vectors, _leaves(run))]
+    leaves = _added(run, "leaves", run.table("leaves", "id", "content", "text_key"), "text_key")
+    return [vector_suite("chunks' vectors", run.engine, run.vectors, leaves)]
 
 
 def _tree(run: Run) -> list[Suite]:
@@ -109,7 +125,9 @@ def _abstracts(run: Run) -> list[Suite]:
     remedy = f"run `psirag index` again; if the same rows fail, remove {run.work}/cache/abstracts-*"
     return [
         abstract_suite(run.folder.read_table("tree.parquet", ["id"]), abstracts, remedy),
-        vector_suite("abstracts' vectors", run.engine, run.vectors, abstracts),
+        vector_suite(
+            "abstracts' vectors", run.engine, run.vectors, _added(run, "abstracts", abstracts, "text_key")
+        ),
     ]
 
 

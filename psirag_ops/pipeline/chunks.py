@@ -1,9 +1,9 @@
 """The chunk and embed stages: from documents to leaves, and each leaf's vector."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -12,49 +12,40 @@ import pyarrow.compute as pc
 
 from psirag_ops.chunk import chunk_documents
 from psirag_ops.embed.describe import pinned_tokenizer
-from psirag_ops.errors import InputError, PsiragError
+from psirag_ops.errors import DamagedError, InputError
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
 from psirag_ops.pipeline.run import Run
-from psirag_ops.pipeline.scan import texts_cache
 from psirag_ops.store.manifest import EncoderInfo, Usage
 from psirag_ops.store.scope import values_of
 from psirag_ops.tables import LEAVES, PLACES
-from psirag_ops.work.cache import Cache, lookup
+from psirag_ops.work.cache import Cache, chunk_texts, lookup
 from psirag_ops.work.vectors import VectorCache
-from psirag_ops.work.words import analyze
 
-T = TypeVar("T")
-Wanted = Sequence[tuple[str, str]]
-"""Chunks, each as its document's content key and its own text key."""
-
-_MAX_TASKS = 256
+_MOST_ITEMS = 8192  # in one task, which holds their text
 
 
-class _Job(NamedTuple):
+class _Work(NamedTuple):
     label: str
     least: int
     """Items in one task."""
     seconds: float
     """Of one core for each item, roughly."""
-    holds_gil: bool = False
 
 
-_CUTTING = _Job("chunk", 64, 0.01)
-_ANALYZING = _Job("analyze", 5000, 5e-4, holds_gil=True)
-_EMBEDDING = _Job("embed", 256, 0.03)
+_CUTTING = _Work("chunk", 64, 0.01)
+_EMBEDDING = _Work("embed", 256, 0.03)
 
 
 def chunk(run: Run) -> None:
     """Cut the documents that are new, and write `leaves.parquet` and `places.parquet`."""
-    documents, texts = run.folder.read_table("documents.parquet"), texts_cache(run)
-    missing = run.chunks.missing(documents["content"])
-    # In the order that they are stored, so that each task reads few segments.
-    stored = texts.get(missing, ["key"])["key"].to_pylist() if missing else []
-    if len(stored) < len(missing):
-        raise PsiragError(f"texts are missing from {texts.folder}; delete {run.work / 'cache'} and run again")
+    documents, texts = run.table("documents"), run.texts
+    missing = pa.array(run.chunks.missing(documents["content"]), pa.string())
+    positions = texts.positions(missing)
+    if (positions < 0).any():
+        raise DamagedError(str(texts.folder))
     cut = partial(_cut, texts, run.chunks, run.pins, run.encoder, run.chunk_tokens)
-    _run_tasks(run, _CUTTING, cut, stored)
+    _run_tasks(run, _CUTTING, cut, pa.table({"key": missing}).take(np.argsort(positions)), run.chunks)
 
     chunks = run.chunks.get(
         documents["content"], ["key", "start", "end", "section", "page", "text_key", "tokens"]
@@ -78,59 +69,41 @@ def chunk(run: Run) -> None:
 
 
 def embed(run: Run) -> None:
-    """Give each distinct text that is new its terms, links and vector."""
-    leaves = run.folder.read_table("leaves.parquet", ["content", "text_key"])
-    words, vectors = run.words, run.vectors
-    _run_tasks(run, _ANALYZING, partial(_analyze, run.chunks, words), _lacking(run, leaves, words))
-    lacking = _lacking(run, leaves, vectors.cache)
-    _run_tasks(run, _EMBEDDING, partial(_embed, run.chunks, vectors), lacking)
+    """Give each distinct text that is new its vector."""
+    leaves, vectors = run.table("leaves", "content", "text_key"), run.vectors
+    lacking = lookup(leaves, "text_key", vectors.cache.missing(leaves["text_key"]))
+    lacking = lacking.take(np.argsort(run.chunks.positions(lacking["content"])))
+    _run_tasks(run, _EMBEDDING, partial(_embed, run.chunks, vectors), lacking, vectors.cache)
     run.spend(Usage(embedded=len(lacking)))
 
 
-def _cut(
-    texts: Cache, chunks: Cache, pins: Folder, encoder: EncoderInfo, cap: int, keys: Sequence[str]
-) -> None:
+def _cut(texts: Cache, chunks: Cache, pins: Folder, encoder: EncoderInfo, cap: int, wanted: pa.Table) -> None:
     tokenizer = pinned_tokenizer(pins, encoder.revision)
     with chunks.writer() as writer:
-        for part in texts.parts(keys):
+        for part in texts.parts(wanted["key"]):
             writer.add(chunk_documents(part, tokenizer, encoder.document_prompt, cap))
 
 
-def _analyze(chunks: Cache, words: Cache, wanted: Wanted) -> None:
-    analyze(words, _texts(chunks, wanted))
+def _embed(chunks: Cache, vectors: VectorCache, leaves: pa.Table) -> None:
+    vectors.embed(chunk_texts(chunks, leaves).to_pylist())
 
 
-def _embed(chunks: Cache, vectors: VectorCache, wanted: Wanted) -> None:
-    vectors.embed(_texts(chunks, wanted))
-
-
-def _texts(chunks: Cache, wanted: Wanted) -> list[str]:
-    contents, text_keys = zip(*wanted, strict=True)
-    return list(lookup(chunks.get(contents, ["text_key", "text"]), "text_key", text_keys)["text"].to_pylist())
-
-
-def _lacking(run: Run, leaves: pa.Table, cache: Cache) -> Wanted:
-    """The distinct texts that `cache` lacks, in the order that they are stored."""
-    missing = pa.array(cache.missing(leaves["text_key"]), pa.string())
-    if not len(missing):
-        return []
-    chunks = run.chunks.get(lookup(leaves, "text_key", missing)["content"], ["key", "text_key"])
-    chunks = chunks.take(np.sort(pc.index_in(missing, chunks["text_key"]).to_numpy()))
-    return list(zip(chunks["key"].to_pylist(), chunks["text_key"].to_pylist(), strict=True))
-
-
-def _run_tasks(run: Run, job: _Job, work: Callable[[Sequence[T]], None], items: Sequence[T]) -> None:
-    if not items:
+def _run_tasks(
+    run: Run, kind: _Work, work: Callable[[pa.Table], None], items: pa.Table, filled: Cache
+) -> None:
+    """`items` come in the order that they are stored, so that each task reads few segments."""
+    if not len(items):
         return
-    engine = run.engine.for_work(job.seconds * len(items))
-    size = max(job.least, -(-len(items) // min(_MAX_TASKS, 16 * engine.workers)))
-    tasks = [items[start : start + size] for start in range(0, len(items), size)]
-    with run.progress.bar(job.label, len(items)) as advance:
-        for done in engine.map(partial(_counted, work), tasks, holds_gil=job.holds_gil):
+    engine, items = run.engine.for_work(kind.seconds * len(items)), items.combine_chunks()
+    size = min(_MOST_ITEMS, max(kind.least, -(-len(items) // (16 * engine.workers))))
+    tasks = [items.take(np.arange(at, min(at + size, len(items)))) for at in range(0, len(items), size)]
+    with run.progress.bar(kind.label, len(items)) as advance:
+        for done in engine.map(partial(_counted, work), tasks):
             advance(done["items"][0].as_py())
+            filled.compact()  # tasks save every few seconds, for hours
 
 
-def _counted(work: Callable[[Sequence[T]], None], items: Sequence[T]) -> pa.Table:
+def _counted(work: Callable[[pa.Table], None], items: pa.Table) -> pa.Table:
     work(items)
     return pa.table({"items": [len(items)]})
 

@@ -1,8 +1,15 @@
 """What a run tells its user."""
 
-from psirag_ops.pipeline.checks import Quality, quality
+from psirag_ops.abstract.estimate import Estimate
+from psirag_ops.checks.report import Quality
+from psirag_ops.pipeline.abstracts import writer_name
+from psirag_ops.pipeline.changes import Difference
+from psirag_ops.pipeline.checks import quality
 from psirag_ops.pipeline.run import Run
-from psirag_ops.store.manifest import Changes, Manifest, Record
+from psirag_ops.settings.stored import changed_settings
+from psirag_ops.store.manifest import Manifest, Record
+
+REPORT = "report.json"
 
 
 class Skipped(Record):
@@ -15,20 +22,27 @@ class Fallback(Record):
     reason: str
 
 
-class Plan(Record):
+class _Outcome(Record):
     added: int
     changed: int
     deleted: int
     skipped: list[Skipped]
+    opened: list[str]
+    """Documents that gain readers, because the run was confirmed."""
+    changed_settings: list[str]
+    encoder: str
+    writer: str
+
+
+class Plan(_Outcome):
     abstracts_to_write: int
     estimated_prompt_tokens: int
     estimated_completion_tokens: int
-    writer: str
     refusal: str | None
     """Why `index` would stop, unless it is confirmed."""
 
 
-class Report(Record):
+class Report(_Outcome):
     version: int
     published: bool
     """False when the live version already matched the source and settings."""
@@ -36,11 +50,8 @@ class Report(Record):
     chunks: int
     abstracts: int
     layers: tuple[int, ...]
-    writer: str
-    added: int
-    changed: int
-    deleted: int
-    skipped: list[Skipped]
+    repaired: list[str]
+    """Damaged files, whose contents this run made again."""
     embedded: int
     """Chunks and abstracts that this run encoded."""
     abstracted: int
@@ -54,24 +65,40 @@ class Report(Record):
     seconds: dict[str, float]
 
 
-def skipped(run: Run) -> list[Skipped]:
-    return [
-        Skipped(**row) for row in run.folder.read_table("skipped.parquet", ["source", "reason"]).to_pylist()
-    ]
+def make_plan(run: Run, difference: Difference, estimate: Estimate, refusal: str | None) -> Plan:
+    return Plan(
+        **dict(_outcome(run, difference)),
+        abstracts_to_write=estimate.abstracts,
+        estimated_prompt_tokens=estimate.prompt_tokens,
+        estimated_completion_tokens=estimate.completion_tokens,
+        refusal=refusal,
+    )
 
 
-def make_report(run: Run, live: Manifest) -> Report:
-    published, usage = live.run == run.id, run.usage()
+def make_report(run: Run, live: Manifest, difference: Difference) -> Report:
+    published, usage = not run.live or live.version != run.live.version, run.usage()
     failed = run.folder.read_table("fallbacks.parquet").to_pylist() if usage.fallbacks else []
     return Report(
-        **live.model_dump(include={"version", "documents", "chunks", "layers", "writer"}),
-        **dict(live.changes if published else Changes()),
+        **live.model_dump(include={"version", "documents", "chunks", "layers"}),
+        **dict(_outcome(run, difference)),
         **usage.model_dump(exclude={"fallbacks"}),
         published=published,
         abstracts=live.abstracts,
-        skipped=skipped(run),
+        repaired=run.damage(),
         reused=max(0.0, 1 - usage.abstracted / live.abstracts) if live.abstracts else 1.0,
         fallbacks=[Fallback(**row) for row in failed],
         quality=quality(run) if published else None,
         seconds={stage: round(seconds, 3) for stage, seconds in run.progress.seconds.items()},
+    )
+
+
+def _outcome(run: Run, difference: Difference) -> _Outcome:
+    stored = run.live.definition if run.live else None
+    return _Outcome(
+        **dict(difference.changes),
+        skipped=run.table("skipped", "source", "reason").to_pylist(),
+        opened=list(difference.opened) if run.confirmed else [],
+        changed_settings=changed_settings(stored.settings, difference.definition.settings) if stored else [],
+        encoder=run.encoder.model,
+        writer=writer_name(run.settings.llm),
     )

@@ -1,28 +1,36 @@
 """One refresh: its settings, its folder, and the caches that it reads and fills.
 
-A run's folder holds keys and counts; text and vectors stay in the caches. Nothing is kept in memory
-between stages, so each may run in another process on another machine.
+A run's folder holds keys and counts; text and vectors stay in the caches. Each stage finds all that it
+needs there, so it may run in another process on another machine.
 """
 
 import uuid
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from psirag_ops.arrays import Floats, Ints
 from psirag_ops.embed.describe import describe_encoder
 from psirag_ops.engine.protocol import Engine
+from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
+from psirag_ops.pipeline.retention import uses_of
 from psirag_ops.progress import Progress
 from psirag_ops.settings.load import Settings
+from psirag_ops.store.connect import open_publisher
 from psirag_ops.store.manifest import EncoderInfo, Manifest, Usage
-from psirag_ops.tables import CHUNKS, DOCUMENTS
-from psirag_ops.work.cache import Cache, lookup
+from psirag_ops.store.rows import document_keys
+from psirag_ops.tables import CHUNKS, DOCUMENTS, TEXTS
+from psirag_ops.work.cache import Cache, chunk_texts
 from psirag_ops.work.lease import Lease
 from psirag_ops.work.vectors import VectorCache
-from psirag_ops.work.words import VERSIONS, WORDS
 
 CHUNKER_VERSION = "1"  # raise it when the same document would be cut otherwise
 
@@ -35,11 +43,16 @@ class Run:
     engine: Engine
     progress: Progress
     live: Manifest | None
-    """The version that was live when the run began."""
+    """The version that was live when the run began, even if its store has since lost it."""
     confirmed: bool = False
     """The user has said to go ahead where a gate would refuse."""
     detached: bool = False
     """Its stages are separate processes, as in the DAG."""
+    foreign: bool = False
+    """Another work folder published `live`."""
+    records: Mapping[str, Iterable[Mapping[str, Any]]] = field(default_factory=dict)
+    """Given from Python, by the name of their source."""
+    _loaded: list[Floats] = field(default_factory=list, init=False)
 
     @property
     def folder(self) -> Folder:
@@ -51,13 +64,35 @@ class Run:
 
     @property
     def previous(self) -> Folder | None:
-        """The folder of the run that made the live version."""
+        """The folder of the run that made the live version. Any file there may be lost."""
         return self.work / "runs" / self.live.run if self.live else None
 
     @cached_property
     def before(self) -> pa.Table:
         """The live version's DOCUMENTS."""
-        return self.previous.read_table("documents.parquet") if self.previous else DOCUMENTS.empty_table()
+        return self.documents_of(self.live) if self.live else DOCUMENTS.empty_table()
+
+    @cached_property
+    def before_keys(self) -> Ints:
+        return document_keys(self.before)
+
+    def documents_of(self, manifest: Manifest) -> pa.Table:
+        """A kept version's DOCUMENTS, from the folder of its run, or else from the store."""
+        folder = self.work / "runs" / manifest.run
+        with suppress(DamagedError):
+            documents = folder.read_table("documents.parquet")
+            if "own" not in documents.column_names:  # format 1 has it in a table apart
+                own = folder.read_table("carried.parquet").filter(pc.field("own"))["id"]
+                documents = documents.append_column("own", pc.is_in(documents["id"], own))
+            return documents
+        with open_publisher(self.settings) as store:
+            if manifest.format > 1:
+                return store.documents(manifest.version)
+            with store.view(manifest.version) as view:  # which does not tell who may read them
+                places = {each.document_id: each for node in view.scan() for each in node.occurrences}
+        unknown = {"content": digest(), "title": "", "metadata": "{}", "readers": [], "own": False}
+        rows = [{"id": name, "source": places[name].source, **unknown} for name in sorted(places)]
+        return pa.Table.from_pylist(rows, DOCUMENTS)
 
     @property
     def pins(self) -> Folder:
@@ -65,7 +100,12 @@ class Run:
 
     @cached_property
     def encoder(self) -> EncoderInfo:
-        return describe_encoder(self.settings.embed, self.pins)
+        """Settled by the first stage that asks, and then the same for all."""
+        if not self.folder.exists("encoder.json"):
+            self.folder.write(
+                "encoder.json", describe_encoder(self.settings.embed, self.pins).model_dump_json()
+            )
+        return EncoderInfo.model_validate_json(self.folder.read("encoder.json"))
 
     @property
     def chunk_tokens(self) -> int:
@@ -76,6 +116,11 @@ class Run:
         return Cache(self.work / "cache" / f"{kind}-{digest(*depends_on)[:12]}", schema)
 
     @property
+    def texts(self) -> Cache:
+        """TEXTS, by content key."""
+        return self.cache("texts", TEXTS)
+
+    @property
     def chunks(self) -> Cache:
         """CHUNKS, by content key."""
         encoder = self.encoder
@@ -84,29 +129,52 @@ class Run:
 
     @property
     def vectors(self) -> VectorCache:
+        """By text key."""
+        return self._vectors("vectors")
+
+    @property
+    def centroids(self) -> VectorCache:
+        """By the id of an inner node."""
+        return self._vectors("centroids")
+
+    def _vectors(self, kind: str) -> VectorCache:
         encoder = self.encoder
         schema = VectorCache.schema(encoder.dimensions)
-        return VectorCache(self.cache("vectors", schema, encoder.revision, encoder.document_prompt), encoder)
+        cache = self.cache(kind, schema, encoder.revision, encoder.document_prompt)
+        return VectorCache(cache, encoder, self.settings.embed)
 
-    @property
-    def words(self) -> Cache:
-        """WORDS, by text key."""
-        return self.cache("words", WORDS, *VERSIONS)
+    def leaf_vectors(self) -> Floats:
+        """A row for each leaf. They are loaded once, and stay until `release_vectors`."""
+        if not self._loaded:
+            self._loaded.append(self.vectors.load(self.table("leaves", "text_key")["text_key"]))
+        return self._loaded[0]
 
-    @property
-    def abstract_words(self) -> Cache:
-        """WORDS, by text key. Abstracts have no links."""
-        return self.cache("terms", WORDS, *VERSIONS)
+    def release_vectors(self) -> None:
+        self._loaded.clear()
 
     def leaf_texts(self, leaves: pa.Table) -> pa.ChunkedArray:
         """The embedded text of each row of `leaves`, which has the LEAVES schema."""
-        chunks = self.chunks.get(leaves["content"], ["text_key", "text"])
-        return lookup(chunks, "text_key", leaves["text_key"])["text"]
+        return chunk_texts(self.chunks, leaves)
+
+    def table(self, name: str, *columns: str) -> pa.Table:
+        return self.folder.read_table(f"{name}.parquet", columns or None)
+
+    def reusable(self, name: str, *columns: str) -> pa.Table | None:
+        """A table of the live version's run, if that run used the same chunks and vectors as this one."""
+        caches = {self.chunks.folder.name, self.vectors.cache.folder.name}
+        if not (
+            self.previous
+            and self.live
+            and self.live.fingerprint
+            and caches <= {*(uses_of(self.previous) or ())}
+        ):
+            return None
+        return self.previous.read_optional_table(f"{name}.parquet", columns)
 
     def layers(self) -> tuple[int, ...]:
         """How many nodes each layer of the run's tree has."""
-        leaves = len(self.folder.read_table("leaves.parquet", ["tokens"]))
-        above = np.bincount(self.folder.read_table("tree.parquet", ["layer"])["layer"].to_numpy())[1:]
+        leaves = len(self.table("leaves", "tokens"))
+        above = np.bincount(self.table("tree", "layer")["layer"].to_numpy())[1:]
         return (leaves, *above.tolist()) if leaves else ()
 
     def spend(self, usage: Usage) -> None:
@@ -118,3 +186,12 @@ class Run:
         spent = self.folder / "usage"
         names = [name for name in spent.names() if name.endswith(".json")]
         return sum((Usage.model_validate_json(spent.read(name)) for name in names), Usage())
+
+    def met_damage(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            (self.folder / "damage").write(digest(path), path)
+
+    def damage(self) -> list[str]:
+        """The damaged files that this run has met."""
+        noted = self.folder / "damage"
+        return sorted(noted.read(name).decode() for name in noted.names() if "." not in name)

@@ -13,7 +13,7 @@ from psirag_ops.read.resolve import SKIPPED
 from psirag_ops.read.source import Contents, Source, named_source
 from psirag_ops.read.tasks import PARSED
 from psirag_ops.settings.sources import SourceSettings
-from psirag_ops.tables import DOCUMENTS, TEXTS
+from psirag_ops.tables import DOCUMENTS
 from psirag_ops.work.cache import Cache
 
 # Every scan rewrites these in the work folder, whether or not its run goes on to publish.
@@ -23,10 +23,6 @@ _STATE, _HISTORY, _HASHES = "scan", "damage.parquet", "objects.parquet"
 def records_cache(run: Run) -> Cache:
     """PARSED, by a digest of a file's bytes, its type and the settings that shape its records."""
     return run.cache("records", PARSED, formats.VERSION)
-
-
-def texts_cache(run: Run) -> Cache:
-    return run.cache("texts", TEXTS)
 
 
 def scan(run: Run) -> None:
@@ -74,10 +70,10 @@ def _read_sources(run: Run, rules: ReaderRules) -> tuple[list[Contents], dict[st
         raise InputError("no SOURCE was given; name a file, a folder or a URL")
     saved = state.read_optional_table(_HASHES)
     hashes = dict(zip(*saved.to_pydict().values(), strict=True)) if saved else {}
-    tools = run.work, records_cache(run), texts_cache(run), run.engine, run.progress
+    tools = run.work, records_cache(run), run.texts, run.engine, run.progress
     parts, failures = [], dict[str, PsiragError]()
     for name, origin in origins.items():
-        source, given = Source(name, origin.reading(settings.read), *tools), None
+        source, given = Source(name, origin.reading(settings.read), *tools), run.records.get(name)
         try:
             part = read_source(
                 source, origin, rules.readers, records=given, hashes=hashes, confirmed=run.confirmed

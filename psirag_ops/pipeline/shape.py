@@ -3,18 +3,21 @@
 import numpy as np
 import pyarrow as pa
 
-from psirag_ops.arrays import count_in
+from psirag_ops.arrays import count_in, to_column
 from psirag_ops.errors import InputError
 from psirag_ops.pairs.forest import spanning_pairs
 from psirag_ops.pairs.memory import Memory
 from psirag_ops.pairs.score import Pairs
+from psirag_ops.pairs.vectors import unit
 from psirag_ops.pipeline.run import Run
+from psirag_ops.tree.edges import Edges
 from psirag_ops.tree.grow import grow
 from psirag_ops.tree.rebalance import rebalance
 from psirag_ops.tree.rows import NodeRows
 from psirag_ops.tree.split import Limits
 from psirag_ops.tree.units import Units, key_hashes
 
+_CENTROID_ROWS = 16_384
 _PAIR_SECONDS = 4e-9  # of one core, roughly
 
 
@@ -23,7 +26,7 @@ def pairs(run: Run) -> None:
     if run.settings.builder == "raptor":
         return
     settings, leaves = run.settings.tree, _leaves(run)
-    units = Units.of(leaves, run.vectors.load(leaves["text_key"]), group_documents=settings.group_documents)
+    units = Units.of(leaves, run.leaf_vectors(), group_documents=settings.group_documents)
     partitions = leaves["partition"].take(units.leaves[units.starts]).combine_chunks()
     found = spanning_pairs(
         units.vectors,
@@ -45,12 +48,31 @@ def tree(run: Run) -> None:
     else:
         nodes = _psi_tree(run, leaves)
     run.folder.write_table("tree.parquet", nodes)
+    cache_centroids(run)
+    run.release_vectors()
+
+
+def cache_centroids(run: Run) -> None:
+    """Of the inner nodes that are new: the mean of their children's, normalised. A leaf's is its vector."""
+    centroids, ids = run.centroids, run.table("tree", "id")["id"].combine_chunks()
+    if not len(missing := np.flatnonzero(centroids.cache.positions(ids) < 0)):
+        return
+    edges = Edges.of(run.table("leaves", "id")["id"], run.table("tree", "id", "layer", "children"))
+    own_rows = np.append(np.arange(edges.leaves), np.full(len(ids), -1))
+    for layer in edges.layers(missing):
+        for inner in np.array_split(layer, len(layer) // _CENTROID_ROWS + 1):
+            below = np.unique(edges.children[inner].indices)
+            below, rows = below[below >= edges.leaves], np.full(len(own_rows), -1)
+            rows[below] = np.arange(len(below))
+            sums = edges.sums(inner, run.leaf_vectors(), own_rows)
+            sums += edges.sums(inner, centroids.load(ids.take(below - edges.leaves)), rows)
+            centroids.cache.put(pa.table({"key": ids.take(inner), "vector": to_column(unit(sums))}))
 
 
 def _psi_tree(run: Run, leaves: pa.Table) -> pa.Table:
     settings = run.settings.tree
     limits = Limits(settings.max_children, settings.max_child_tokens, settings.abstract_tokens)
-    vectors, tokens = run.vectors.load(leaves["text_key"]), leaves["tokens"].to_numpy().astype(np.int64)
+    vectors, tokens = run.leaf_vectors(), leaves["tokens"].to_numpy().astype(np.int64)
     units, rows = Units.of(leaves, vectors, group_documents=settings.group_documents), NodeRows.of(leaves)
     nodes, keys = units.add_documents(rows, vectors, tokens, limits), key_hashes(units.keys)
     tokens = np.where(units.sizes > 1, settings.abstract_tokens, tokens[units.leaves[units.starts]])
@@ -61,11 +83,8 @@ def _psi_tree(run: Run, leaves: pa.Table) -> pa.Table:
 
 def _changed(run: Run, leaves: pa.Table) -> int:
     """How many leaves have come or gone since the live version's pairs were found."""
-    live, previous = run.live, run.previous
-    if not (live and previous and (live.encoder, live.builder) == (run.encoder, "psi")):
-        return len(leaves)
-    before = previous.read_table("leaves.parquet", ["id"])["id"]
-    return len(leaves) + len(before) - 2 * count_in(leaves["id"], before)
+    before = run.reusable("leaves", "id") if run.live and run.live.builder == "psi" else None
+    return len(leaves) + (len(before) - 2 * count_in(leaves["id"], before["id"]) if before else 0)
 
 
 def _leaves(run: Run) -> pa.Table:

@@ -73,8 +73,10 @@ async def read_status(caller: CurrentCaller) -> StatusReply:
     """The kept versions, with what each changed and spent. Counts are of the whole corpus."""
     index = caller.service.index
     status = await caller.service.reads.run(index.status)
+    # A definition names paths and groups, which are the operator's to see.
+    versions = tuple(each.model_copy(update={"definition": None}) for each in status.versions)
     return StatusReply(
-        **dict(status),
+        **dict(status) | {"versions": versions},
         name=index.settings.name,
         groups=sorted(caller.groups),
         mode=index.settings.search.mode,

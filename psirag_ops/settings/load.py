@@ -42,7 +42,7 @@ class Settings(Section):
     sources: dict[SourceName, SourceSettings] = Field(default_factory=dict)
     """Named sources, beside `source` or in its place. See [sources](sources.md#several-sources)."""
     index: str | None = None
-    """The work folder, a path or an fsspec URL. It also holds the embedded store."""
+    """The work folder, a path or an fsspec URL. Without servers it also holds the embedded store."""
     name: str = Field("default", pattern=r"^[a-z0-9][a-z0-9_-]{0,47}$")
     """The corpus's name in Postgres and OpenSearch: lower-case letters, digits, `_` and `-`."""
     postgres: SecretStr | None = None
@@ -64,6 +64,7 @@ class Settings(Section):
     refresh: RefreshSettings = Field(default_factory=RefreshSettings)
     search: SearchSettings = Field(default_factory=SearchSettings)
     serve: ServeSettings = Field(default_factory=ServeSettings)
+    _whole: bool = False
 
     @model_validator(mode="after")
     def _both_servers_or_neither(self) -> Self:
@@ -85,18 +86,28 @@ class Settings(Section):
             table |= patterns_below(name, source.readers)
         return table
 
-    def folder_only(self) -> Self:
-        """Without the servers: a folder named outright beats servers from the environment or a file."""
-        return self.model_copy(update={"postgres": None, "opensearch": None})
+    @property
+    def whole(self) -> bool:
+        """They come from a settings file, so a run does not fill them in from the stored definition."""
+        return self._whole
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Flags that are None count as not given; a section's flags are a dict, as in `llm={"url": ...}`."""
-    written = _read_file(config) if config else {}
+    return validated(given_settings(config, **flags), whole=config is not None)
+
+
+def given_settings(config: Path | None = None, **flags: Any) -> dict[str, Any]:
+    return merged(_read_file(config) if config else {}, _environment(), flags)
+
+
+def validated(given: Mapping[str, Any], *, whole: bool = False) -> Settings:
     try:
-        return Settings.model_validate(with_database_urls(_merge(written, _environment(), flags)))
+        settings = Settings.model_validate(with_database_urls(merged(given)))
     except ValidationError as error:
         raise InputError(f"bad setting: {explain(error)}. See docs/settings.md") from None
+    settings._whole = whole
+    return settings
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -133,12 +144,13 @@ def _environment() -> dict[str, Any]:
     return found
 
 
-def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, key by key. None counts as not given."""
+    result: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            if isinstance(value, Mapping) and isinstance(merged.get(key, {}), Mapping):
-                merged[key] = _merge(merged.get(key, {}), value)
+            if isinstance(value, Mapping) and isinstance(result.get(key, {}), Mapping):
+                result[key] = merged(result.get(key, {}), value)
             elif value is not None:
-                merged[key] = value
-    return merged
+                result[key] = value
+    return result

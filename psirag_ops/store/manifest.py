@@ -1,4 +1,4 @@
-"""What a version says about itself. It holds counts and settings, never document text or names."""
+"""What a version says about itself. It holds counts and settings, never document text."""
 
 from datetime import datetime
 from typing import Any
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from psirag_ops.errors import PsiragError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Record(BaseModel):
@@ -27,6 +27,8 @@ class EncoderInfo(Record):
     document_prompt: str
     url: str | None = None
     """Where it is served, if it does not run in this process."""
+    cut_bytes: int | None = None
+    """A served model that cuts texts silently reads any text of this many bytes whole."""
     probe: tuple[float, ...] = ()
     """A served model's vector for a fixed text, which shows when the model behind `url` has changed."""
 
@@ -75,6 +77,10 @@ class Manifest(Record):
     created: datetime
     fingerprint: str
     """Digest of the documents, their readers and the settings that shape the index."""
+    settings_hash: str = ""
+    """Digest of those settings alone."""
+    rows: str = ""
+    """Digest of the keys of all its rows."""
     encoder: EncoderInfo
     builder: str
     writer: str

@@ -1,77 +1,12 @@
-"""Nodes, as a version is published (`Nodes`) and as one is read back (`Node`)."""
+"""Nodes as a query reads them back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import orjson
-import pyarrow as pa
 
-from psirag_ops.arrays import Floats
 from psirag_ops.store.scope import Facets, Scope
-
-_STRINGS = pa.list_(pa.string())
-
-OCCURRENCE = pa.struct(
-    [
-        ("document_id", pa.string()),
-        ("title", pa.string()),
-        ("source", pa.string()),
-        ("start", pa.int32()),
-        ("end", pa.int32()),
-        ("section", pa.string()),
-        ("page", pa.int32()),
-        ("readers", _STRINGS),
-        ("metadata", pa.string()),
-    ]
-)
-BOUND = pa.struct([("field", pa.int64()), ("at_least", pa.float64()), ("at_most", pa.float64())])
-
-NODES = pa.schema(
-    [
-        # What a reader gets back.
-        ("id", pa.string()),
-        ("layer", pa.int16()),
-        ("text", pa.large_string()),  # a chunk as embedded, or an abstract's summary
-        ("keywords", _STRINGS),  # empty for a chunk
-        ("writer", pa.string()),  # null for a chunk
-        ("size", pa.int32()),  # distinct chunks beneath it; 1 for a chunk
-        ("children", _STRINGS),
-        ("occurrences", pa.list_(OCCURRENCE)),  # sorted by document and offset; empty for an abstract
-        # What a scope tests. A chunk passes if any of its documents may; an abstract only if all do.
-        ("audiences", pa.list_(_STRINGS)),  # empty when public; an empty audience admits nobody
-        ("tags", pa.list_(pa.int64())),
-        ("bounds", pa.list_(BOUND)),
-        # What finds it.
-        ("terms", pa.large_string()),  # `text.terms.terms`, joined by spaces
-        ("links", pa.list_(pa.int64())),  # keys from `text.links`; empty for an abstract
-    ]
-)
-READ_COLUMNS = NODES.names[: NODES.names.index("audiences")]
-
-
-@dataclass(frozen=True)
-class Nodes:
-    """A whole version. Rows are sorted by layer and id, so the chunks come first."""
-
-    table: pa.Table
-    vectors: Floats
-    """One unit row per node."""
-    centroids: Floats
-    """One row per abstract: the mean of its children's centroids, normalised. A chunk's is its vector."""
-
-
-class Parts(Protocol):
-    """`Nodes` that may be made on demand. Whoever drops the table before asking for the rest holds half."""
-
-    @property
-    def table(self) -> pa.Table: ...
-
-    @property
-    def vectors(self) -> Floats: ...
-
-    @property
-    def centroids(self) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -111,17 +46,31 @@ def abstract_text(summary: str, keywords: Sequence[str]) -> str:
     return f"{'; '.join(keywords)}\n{summary}"
 
 
-def read_node(ref: int, row: Mapping[str, Any], scope: Scope) -> Node | None:
-    """A stored row, of `READ_COLUMNS`, that passed the store's test of `scope`, as the caller may see it.
+def read_nodes(
+    rows: Mapping[int, Mapping[str, Any]], scope: Scope, metadata: Callable[[list[int]], Mapping[int, str]]
+) -> dict[int, Node]:
+    """Rows of `READ_COLUMNS`, by ref, that passed the store's test of `scope`, as the caller sees them.
 
-    The store tests a chunk's documents together, so one may supply the readers and another the
+    `metadata` gives the JSON of the documents with some keys. It is called once at most.
+    """
+    places = [each for row in rows.values() for each in row["occurrences"] if scope.can_read(each["readers"])]
+    keys = list({place["document"] for place in places if "document" in place})
+    parsed = {key: orjson.loads(stored) for key, stored in metadata(keys).items()} if keys else {}
+    return {ref: node for ref, row in rows.items() if (node := _read_node(ref, row, scope, parsed))}
+
+
+def _read_node(ref: int, row: Mapping[str, Any], scope: Scope, metadata: Mapping[int, Any]) -> Node | None:
+    """The store tests a chunk's documents together, so one may supply the readers and another the
     metadata. Here each is tested alone; None means that no single one is in scope.
     """
     occurrences = []
     for stored in row["occurrences"]:
-        fields = {**stored, "metadata": orjson.loads(stored["metadata"])}
-        if scope.can_read(fields.pop("readers")) and _matches(place := Occurrence(**fields), scope):
-            occurrences.append(place)
+        fields = dict(stored)
+        if scope.can_read(fields.pop("readers")):
+            key = fields.pop("document", None)
+            fields["metadata"] = orjson.loads(fields["metadata"]) if key is None else metadata[key]
+            if _matches(place := Occurrence(**fields), scope):
+                occurrences.append(place)
     if row["layer"] == 0 and not occurrences:
         return None
     return Node(

@@ -1,18 +1,17 @@
-"""What search needs from a store, and what a run needs to publish to one."""
+"""What search needs from a store."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from psirag_ops.arrays import Floats, Ints, Mask
 from psirag_ops.store.manifest import Manifest, Status
-from psirag_ops.store.nodes import Node, Nodes
+from psirag_ops.store.nodes import Node
 from psirag_ops.store.scope import Scope
 
 Kind = Literal["chunks", "abstracts"]
 BM25_K1, BM25_B = 1.2, 0.75
-OVERTAKEN = "another run has published since this one began; run it again"
 
 
 class Ranking(NamedTuple):
@@ -39,6 +38,9 @@ class View(Protocol):
 
     @property
     def manifest(self) -> Manifest: ...
+
+    def encoder_file(self) -> Path | None:
+        """A local copy of the converted encoder that was published with the version, if one was."""
 
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
         """The `k` highest cosines; with `among`, exactly, and of those refs only."""
@@ -83,22 +85,3 @@ class Store(Protocol):
         """Pins the live version: neither a publish nor `gc` disturbs the view until it is closed."""
 
     def close(self) -> None: ...
-
-
-class Publisher(Protocol):
-    """Writes aside, then moves one pointer. Every step may be killed and run again."""
-
-    def status(self) -> Status | None:
-        """None until a version is live. Lists only versions that have been live."""
-
-    def stage(self, manifest: Manifest, nodes: Nodes) -> None:
-        """Store a version, numbered above all in `status`, unseen by readers. Clears unfinished ones."""
-
-    def counts(self, version: int) -> Mapping[str, int]:
-        """Nodes that each part of the store really holds for `version`, by the part's name."""
-
-    def switch(self, version: int, *, expected: int | None, refreshed: datetime) -> None:
-        """Make a staged or kept version live; `ConflictError` unless `expected` is live now."""
-
-    def retain(self, versions: Collection[int]) -> None:
-        """Remove every version but these and the live one."""

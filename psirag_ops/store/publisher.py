@@ -44,8 +44,9 @@ class Publisher(Protocol):
         `manifest` replaces the stored one, so this also amends the live version's, and queries see that.
         """
 
-    def retain(self, versions: Collection[int]) -> None:
-        """Remove every version but these and the live one."""
+    def retain(self, versions: Collection[int], *, erase: bool = False) -> None:
+        """Remove every version but these and the live one. With `erase`, one that a query still reads is
+        waited for, or else `ConflictError` is raised."""
 
     def drop(self) -> None:
         """Remove the whole corpus. Nothing else may be called afterwards."""

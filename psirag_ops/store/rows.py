@@ -4,9 +4,11 @@ Versions share most of their rows, so a store compares keys and asks only for th
 """
 
 from collections.abc import Iterator
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from psirag_ops.arrays import Floats, Ints, Mask
@@ -54,6 +56,22 @@ NODES = pa.schema(
 READ_COLUMNS = NODES.names[: NODES.names.index("audiences")]
 
 STORED_DOCUMENTS = DOCUMENTS.append(pa.field("key", pa.int64()))
+
+
+def document_keys(documents: pa.Table) -> Ints:
+    """A hash of all that each row of DOCUMENTS says. Its content key stands for its title and text."""
+    import pyarrow.compute as pc
+
+    hashes = bytearray()
+    for batch in documents.to_batches(65_536):
+        readers = pc.binary_join_element_wise("[", pc.binary_join(batch["readers"], "\x1f"), "")
+        fields = [
+            *(batch[name] for name in ("id", "source", "content", "metadata", "own")),
+            readers.fill_null(""),
+        ]
+        rows = pc.binary_join_element_wise(*(field.cast(pa.string()) for field in fields), "\0")
+        hashes += b"".join([sha256(row).digest()[:8] for row in rows.cast(pa.binary()).to_pylist()])
+    return (np.frombuffer(hashes, np.uint64) >> 1).astype(np.int64)
 
 
 class Nodes(NamedTuple):

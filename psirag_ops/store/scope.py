@@ -13,6 +13,7 @@ from psirag_ops.keys import hash63
 
 Where = str | Sequence[str] | Mapping[str, Any] | None
 MAX_VALUES = 10_000
+VERSION = 1  # raise it when the same document would have other facets
 
 _CLAUSE = re.compile(r"([^<>=!]+)(>=|<=|>|<|=)(.*)", re.DOTALL)
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
@@ -61,6 +62,28 @@ class Facets:
                 bounds[field] = (max(largest, number), min(smallest, number))
         return cls(frozenset(tags), bounds)
 
+    @classmethod
+    def of_any(cls, parts: Sequence["Facets"]) -> "Facets":
+        """They satisfy a condition if any of `parts` does."""
+        if len(parts) == 1:
+            return parts[0]
+        bounds: dict[int, tuple[float, float]] = {}
+        for field, ends in (bound for part in parts for bound in part.bounds.items()):
+            largest, smallest = bounds.get(field, ends)
+            bounds[field] = max(largest, ends[0]), min(smallest, ends[1])
+        return cls(frozenset().union(*(part.tags for part in parts)), bounds)
+
+    @classmethod
+    def of_all(cls, parts: Sequence["Facets"]) -> "Facets":
+        """They satisfy a condition only if all of `parts` do."""
+        if len(parts) == 1:
+            return parts[0]
+        bounds = {}
+        for field in set(parts[0].bounds).intersection(*(part.bounds for part in parts)):
+            at_least, at_most = zip(*(part.bounds[field] for part in parts), strict=True)
+            bounds[field] = min(at_least), max(at_most)
+        return cls(frozenset.intersection(*(part.tags for part in parts)), bounds)
+
     def satisfy(self, condition: OneOf | Range) -> bool:
         if isinstance(condition, OneOf):
             return not condition.tags.isdisjoint(self.tags)
@@ -91,6 +114,16 @@ class Scope:
 
 
 OPERATOR = Scope(groups=None)
+
+
+def any_readers(lists: Iterable[Iterable[str] | None]) -> list[str] | None:
+    """The groups that some list admits. None admits everyone."""
+    groups: set[str] = set()
+    for readers in lists:
+        if readers is None:
+            return None
+        groups.update(readers)
+    return sorted(groups)
 
 
 def values_of(field: str, metadata: Mapping[str, Any]) -> list[int]:

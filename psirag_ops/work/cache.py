@@ -50,7 +50,7 @@ class Cache:
         return list(pc.unique(wanted.filter(self.positions(wanted) < 0)).to_pylist())
 
     def positions(self, keys: Keys) -> Ints:
-        """Numbers that sort `keys` as they are stored, so that a run of them is quick to read; -1 if absent."""
+        """Numbers that sort `keys` as they are stored, which is the quick order to read in; -1 if absent."""
         return self._index().positions(prefixes(key_array(keys)))
 
     def get(self, keys: Keys, columns: Sequence[str] | None = None) -> pa.Table:
@@ -102,7 +102,7 @@ class Cache:
         self._rewrite(sparse | self._small(old), kept)
 
     def salvage(self, sound: Callable[[pa.Table], bool]) -> list[str]:
-        """Read every segment, and keep of a damaged one the row groups that are `sound`. Returns their paths."""
+        """Read every segment, and keep only the `sound` row groups. Returns the damaged segments' paths."""
         damaged = []
         for name in segment_names(self.folder):
             groups: list[pa.Table | None] = [None]
@@ -194,6 +194,16 @@ class CacheWriter:
 def lookup(table: pa.Table, column: str, keys: Keys) -> pa.Table:
     """For each of `keys` in order, the first row of `table` that has it in `column`, or a row of nulls."""
     return table.take(pc.index_in(key_array(keys), table[column]))
+
+
+def chunk_texts(chunks: Cache, leaves: pa.Table) -> pa.ChunkedArray:
+    """From a cache of CHUNKS, the embedded text of each of `leaves`, by its `content` and `text_key`."""
+    texts = lookup(chunks.get(leaves["content"], ["text_key", "text"]), "text_key", leaves["text_key"])[
+        "text"
+    ]
+    if texts.null_count:
+        raise DamagedError(str(chunks.folder))
+    return texts
 
 
 def key_array(keys: Keys) -> pa.Array:

@@ -66,7 +66,9 @@ class SegmentIndex:
         renumbered = np.array([numbers.get(name, -1) for name in self.lengths], np.int64)
         places = renumbered[self.places >> _ROW_BITS] | (self.places & (2**_ROW_BITS - 1))
         keys = np.concatenate([self.keys[places >= 0], *added.values()])
-        places = np.concatenate([places[places >= 0], *(numbers[n] + np.arange(len(added[n])) for n in added)])
+        places = np.concatenate(
+            [places[places >= 0], *(numbers[n] + np.arange(len(added[n])) for n in added)]
+        )
         order = np.argsort(keys, kind="stable")  # which merges runs that are sorted already
         lengths = {name: len(added[name]) if name in added else self.lengths[name] for name in names}
         return SegmentIndex(lengths, keys[order], places[order])

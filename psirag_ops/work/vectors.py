@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from psirag_ops.arrays import Floats, to_column, to_matrix
 from psirag_ops.embed.encoder import document_encoder

@@ -200,7 +200,7 @@ def test_a_refresh_pays_for_what_changed_and_equals_a_fresh_build(indexed, build
 
 @pytest.mark.services
 def test_the_source_and_the_work_folder_can_be_on_s3(cluster, build, bucket):
-    from psirag_ops.pipeline.upkeep import collect_garbage
+    from psirag_ops.pipeline.maintain import collect_garbage
 
     source = Folder.at(f"{bucket}/our documents")
     for document in DOCUMENTS[:12]:

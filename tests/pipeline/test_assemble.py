@@ -13,7 +13,7 @@ def test_batches_change_nothing_and_each_chunk_has_its_own_and_its_documents_lin
     documents += [record | {"id": f"copy-{record['id']}"} for record in documents[::4]]
 
     def table():
-        return EmbeddedPublisher(Folder.at(build(documents).folder)).load(1).table
+        return EmbeddedPublisher(Folder.at(build(documents).folder)).open(1).nodes.whole
 
     whole = table()
     monkeypatch.setattr("psirag_ops.pipeline.assemble._BATCH", 7)

@@ -17,7 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from psirag_ops import ConflictError, PsiragError
 from psirag_ops.folder import Folder
 from psirag_ops.pipeline.rollback import roll_back
-from psirag_ops.pipeline.upkeep import collect_garbage
+from psirag_ops.pipeline.maintain import collect_garbage
 from tests.support.corpus import sample_documents
 from tests.support.scripted import HANG
 
@@ -56,7 +56,11 @@ def fresh_build(build, corpus):
     """From the same caches, with no history and no neighbour lists."""
     fresh = build(**corpus.defaults)
     shutil.copy(corpus.source, fresh.source)
-    shutil.copytree(corpus.folder, fresh.folder, ignore=shutil.ignore_patterns("runs", "live", "versions"))
+    shutil.copytree(
+        corpus.folder,
+        fresh.folder,
+        ignore=shutil.ignore_patterns("runs", "live", "versions", "home", "scopes-*"),
+    )
     report = fresh.refresh(confirmed=True)
     assert (report.embedded, report.abstracted) == (0, 0)
     return fresh.nodes()

@@ -53,9 +53,7 @@ def test_input_order_changes_nothing(build):
     nodes = corpus.nodes()
     random.Random(1).shuffle(documents)
     assert not corpus.refresh(documents).published
-    shutil.rmtree(corpus.folder / "live")
-    assert corpus.refresh().published
-    assert corpus.nodes() == nodes
+    assert build(documents).nodes() == nodes
 
 
 def test_an_unchanged_run_loads_no_model_and_counts_as_a_good_refresh(build, monkeypatch):

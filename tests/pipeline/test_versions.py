@@ -9,7 +9,7 @@ import pytest
 from psirag_ops import Index, InputError, PsiragError, RefusedError
 from psirag_ops.pipeline.refresh import plan
 from psirag_ops.pipeline.rollback import roll_back
-from psirag_ops.pipeline.upkeep import collect_garbage
+from psirag_ops.pipeline.maintain import collect_garbage
 from tests.support.corpus import sample_documents
 
 pytestmark = pytest.mark.usefixtures("arrow_checks")
@@ -26,14 +26,12 @@ def corpus(request, build):
 
 
 def found(corpus, query, groups=()):
-    """The version and the documents found, which every store must agree on."""
-    answers = []
-    for settings in (corpus.settings(), corpus.settings().folder_only()):
-        with Index.from_settings(settings) as index:
-            hits = index.search(query, mode="bm25", groups=groups)
-            answers.append((hits.version, sorted(hit.document_id for hit in hits)))
-    assert answers[0] == answers[1]
-    return answers[0]
+    """The version and the documents found, in whichever store the work folder says."""
+    with Index.open(
+        corpus.folder, **{key: corpus.defaults.get(key) for key in ("postgres", "opensearch")}
+    ) as index:
+        hits = index.search(query, mode="bm25", groups=groups)
+    return hits.version, sorted(hit.document_id for hit in hits)
 
 
 def files_with(folder, word):

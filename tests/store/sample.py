@@ -11,9 +11,9 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from psirag_ops.keys import digest
+from psirag_ops.keys import digest, hash63
 from psirag_ops.store.manifest import Changes, EncoderInfo, Manifest, Usage
-from psirag_ops.store.nodes import NODES, Nodes
+from psirag_ops.store.rows import NODES, STORED_DOCUMENTS, Nodes
 from psirag_ops.store.scope import Facets
 
 NOW = datetime(2025, 3, 1, 12, tzinfo=UTC)
@@ -54,8 +54,8 @@ def unit(seed, dimensions):
 
 
 class Sample:
-    def __init__(self, chunks, dimensions=16):
-        self.dimensions = dimensions
+    def __init__(self, chunks, dimensions=16, encoder_file=None):
+        self.dimensions, self.encoder_file, self.documents = dimensions, encoder_file, {}
         self.rows, self.vectors, self.centroids, self.facets = {}, {}, {}, {}
         level = {chunk.number: self._leaf(chunk) for chunk in chunks}
         for layer in (1, 2, 3):
@@ -70,9 +70,12 @@ class Sample:
     def _leaf(self, chunk):
         source = f"{chunk.number}.txt"
         place = {"document_id": source, "title": "", "source": source, "start": 0, "end": len(chunk.text)}
-        metadata = orjson.dumps(chunk.metadata).decode()
-        place |= {"section": "", "page": None, "readers": chunk.readers, "metadata": metadata}
-        name = digest(chunk.text)
+        name, metadata = digest(chunk.text), orjson.dumps(chunk.metadata).decode()
+        document = {"id": source, "source": source, "content": name, "title": "", "metadata": metadata}
+        document |= {"readers": chunk.readers, "own": True}
+        self.documents[source] = document | {"key": hash63(str(document))}
+        place |= {"section": "", "page": None, "readers": chunk.readers}
+        place["document"] = self.documents[source]["key"]
         self.centroids[name] = unit(name, self.dimensions)
         self.facets[name] = Facets.of(source, "", source, chunk.metadata)
         audiences = [] if chunk.readers is None else [sorted(chunk.readers)]
@@ -110,14 +113,20 @@ class Sample:
 
     @cached_property
     def nodes(self):
-        def matrix(vectors):
-            return np.array(vectors, np.float32).reshape(-1, self.dimensions)
-
-        return Nodes(
-            pa.Table.from_pylist(list(self.rows.values()), NODES),
-            matrix([self.vectors[name] for name in self.rows]),
-            matrix([self.centroids[name] for name, row in self.rows.items() if row["layer"]]),
+        """Change `vectors` before asking for this."""
+        children = {child for row in self.rows.values() for child in row["children"]}
+        rows = [row | {"root": name not in children} for name, row in self.rows.items()]
+        vectors, centroids = (
+            np.array([(of if row["layer"] else self.vectors)[row["id"]] for row in rows], np.float32)
+            for of in (self.vectors, self.centroids)
         )
+        for row, vector in zip(rows, vectors, strict=True):
+            row["key"] = hash63(f"{row}{vector.tobytes().hex()}")
+        shape = len(rows), self.dimensions
+        return Nodes(pa.Table.from_pylist(rows, NODES), vectors.reshape(shape), centroids.reshape(shape))
+
+    def stored(self):
+        return Stored(self)
 
     def manifest(self, version):
         layers = Counter(row["layer"] for row in self.rows.values())
@@ -130,13 +139,22 @@ class Sample:
             **{"builder": "psi", "writer": "extractive", "partition_by": None},
             **{"documents": layers[0], "chunks": layers[0], "layers": tuple(layers.values())},
             **{"changes": Changes(), "usage": Usage()},
+            encoder_file=self.encoder_file and self.encoder_file.name,
         )
+
+    def stage(self, publisher, version):
+        """Returns the rows, which have counted what the store asked for."""
+        publisher.stage(self.manifest(version), rows := self.stored())
+        return rows
+
+    def switch(self, publisher, version, expected, refreshed=NOW):
+        publisher.switch(self.manifest(version), expected=expected, refreshed=refreshed)
 
     def publish(self, publisher, version):
         status = publisher.status()
-        publisher.stage(self.manifest(version), self.nodes)
+        self.stage(publisher, version)
         assert set(publisher.counts(version).values()) == {len(self.rows)}
-        publisher.switch(version, expected=status and status.live, refreshed=NOW)
+        self.switch(publisher, version, status and status.live)
         return self
 
     def visible(self, scope, kind=None):
@@ -167,6 +185,35 @@ class Sample:
                 count, length = texts[name][term], texts[name].total()
                 scores[name] += rarity * count / (count + 1.2 * (0.25 + 0.75 * length / average))
         return scores
+
+
+class Stored:
+    """A sample as `store.rows.Rows`. Its batches are small and in reverse order, which a store must allow."""
+
+    def __init__(self, sample):
+        self._nodes, self.encoder_file = sample.nodes, sample.encoder_file
+        self._documents = pa.Table.from_pylist(list(sample.documents.values()), STORED_DOCUMENTS).sort_by(
+            "id"
+        )
+        self.keys, self.document_keys = (
+            table["key"].to_numpy() for table in (self._nodes.table, self._documents)
+        )
+        self.asked = Counter()
+
+    def nodes(self, wanted):
+        for places in self._batches("nodes", wanted):
+            yield Nodes(self._nodes.table.take(places), *(each[places] for each in self._nodes[1:]))
+
+    def documents(self, wanted):
+        return map(self._documents.take, self._batches("documents", wanted))
+
+    def sample(self):
+        return self._nodes.vectors[self._nodes.table["layer"].to_numpy() == 0][:10_000]
+
+    def _batches(self, what, wanted):
+        places = np.flatnonzero(wanted)[::-1].copy()
+        self.asked[what] += len(places)
+        return [part for part in np.array_split(places, 3) if len(part)]
 
 
 def ids(view, refs):

@@ -8,6 +8,7 @@ import pytest
 
 from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.store.scope import OPERATOR, Scope
+from psirag_ops.tables import DOCUMENTS
 from tests.store.sample import NOW, Chunk, Sample, assert_shows, chunks, ids, unit
 
 FIRST, SECOND, THIRD = (Sample(chunks(numbers)) for numbers in (range(40), range(10, 50), range(5, 45)))
@@ -36,17 +37,17 @@ def test_a_store_says_that_nothing_is_published(place):
     with pytest.raises(PsiragError, match="psirag index"), place.store.view(OPERATOR):
         pass
     with place.publisher() as publisher:
-        publisher.stage(FIRST.manifest(1), FIRST.nodes)
+        FIRST.stage(publisher, 1)
         assert publisher.status() is None
         with pytest.raises(PsiragError, match="psirag index"), place.store.view(OPERATOR):
             pass
-        publisher.switch(1, expected=None, refreshed=NOW)
+        FIRST.switch(publisher, 1, None)
     assert_live(place, FIRST, 1)
 
 
 def test_a_staged_version_is_unseen_and_its_number_can_be_used_again(place, publisher):
     FIRST.publish(publisher, 1)
-    publisher.stage(SECOND.manifest(2), SECOND.nodes)
+    SECOND.stage(publisher, 2)
     assert_live(place, FIRST, 1)
     assert kept(place) == [1]
     THIRD.publish(publisher, 2)
@@ -57,27 +58,27 @@ def test_a_staged_version_is_unseen_and_its_number_can_be_used_again(place, publ
 
 def test_the_pointer_moves_only_from_the_expected_version(place, publisher):
     FIRST.publish(publisher, 1)
-    publisher.stage(SECOND.manifest(2), SECOND.nodes)
+    SECOND.stage(publisher, 2)
     for expected in (None, 2):
         with pytest.raises(ConflictError):
-            publisher.switch(2, expected=expected, refreshed=NOW)
+            SECOND.switch(publisher, 2, expected)
     with pytest.raises(ConflictError):
-        publisher.stage(SECOND.manifest(1), SECOND.nodes)
+        SECOND.stage(publisher, 1)
     with pytest.raises(PsiragError, match="version 9"):
-        publisher.switch(9, expected=1, refreshed=NOW)
+        SECOND.switch(publisher, 9, 1)
     assert_live(place, FIRST, 1)
-    publisher.switch(1, expected=1, refreshed=NOW + timedelta(days=1))
+    FIRST.switch(publisher, 1, 1, NOW + timedelta(days=1))
     assert place.store.status().refreshed == NOW + timedelta(days=1)
 
 
 def test_publishing_after_a_rollback(place, publisher):
     FIRST.publish(publisher, 1)
     SECOND.publish(publisher, 2)
-    publisher.switch(1, expected=2, refreshed=NOW)
+    FIRST.switch(publisher, 1, 2)
     assert_live(place, FIRST, 1)
     THIRD.publish(publisher, 3)
     assert_live(place, THIRD, 3)
-    publisher.switch(2, expected=3, refreshed=NOW)
+    SECOND.switch(publisher, 2, 3)
     assert_live(place, SECOND, 2)
 
 
@@ -87,7 +88,7 @@ def test_removing_a_version_in_the_middle_and_never_the_live_one(place, publishe
     publisher.retain([1])
     assert kept(place) == [1, 3]
     assert_live(place, THIRD, 3)
-    publisher.switch(1, expected=3, refreshed=NOW)
+    FIRST.switch(publisher, 1, 3)
     publisher.retain([])
     assert kept(place) == [1]
     assert_live(place, FIRST, 1)
@@ -126,7 +127,7 @@ def test_the_encoder_may_change_and_change_back(place, publisher):
         name = next(iter(wide.rows))
         assert ids(view, view.nearest(wide.vectors[name], 1).refs) == [name]
     assert_live(place, wide, 2)
-    publisher.switch(1, expected=2, refreshed=NOW)
+    FIRST.switch(publisher, 1, 2)
     assert_live(place, FIRST, 1)
     SECOND.publish(publisher, 3)
     publisher.retain([])
@@ -144,12 +145,75 @@ def test_a_corpus_may_be_empty(place, publisher):
 
 def test_equal_scores_rank_by_ref(place, publisher):
     sample = Sample([Chunk(number, f"same only{number}") for number in range(30)])
-    sample.nodes.vectors[:] = unit("same", 16)
+    sample.vectors = dict.fromkeys(sample.rows, unit("same", 16))
     sample.publish(publisher, 1)
     with place.store.view(OPERATOR) as view:
         first = list(sample.rows)[:5]
         assert ids(view, view.matching(["same"], 5).refs) == first
         assert ids(view, view.nearest(unit("query", 16), 5).refs) == first
+
+
+def test_a_store_asks_only_for_the_rows_that_it_lacks(publisher):
+    FIRST.publish(publisher, 1)
+    edited = Sample([*chunks(range(39)), *chunks([39], "edited")])
+    assert edited.stage(publisher, 2).asked["nodes"] == len(edited.rows.keys() - FIRST.rows.keys()) == 4
+
+
+def test_the_publisher_reads_staged_and_kept_versions(publisher):
+    FIRST.publish(publisher, 1)
+    SECOND.publish(publisher, 2)
+    THIRD.stage(publisher, 3)
+    for version, sample in enumerate((FIRST, SECOND, THIRD), 1):
+        with publisher.view(version) as view:
+            assert_shows(view, sample, OPERATOR)
+    documents = [{name: row[name] for name in DOCUMENTS.names} for _, row in sorted(FIRST.documents.items())]
+    assert publisher.documents(1).to_pylist() == documents
+    assert publisher.verify(1, thorough=True) == publisher.verify(2, thorough=False) == []
+    assert set(publisher.counts(1).values()) == {len(FIRST.rows)}
+
+
+def test_queries_see_an_amended_manifest(place, publisher):
+    FIRST.publish(publisher, 1)
+    assert_live(place, FIRST, 1)
+    publisher.switch(
+        tuned := FIRST.manifest(1).model_copy(update={"ranker": {"a": 1}}), expected=1, refreshed=NOW
+    )
+    with place.store.view(OPERATOR) as view:
+        assert view.manifest == tuned == place.store.status().manifest
+
+
+def test_metadata_of_any_size_comes_back(place, publisher):
+    made = [Chunk(number, f"w0 only{number}", metadata={"html": "<p>é" * 10**number}) for number in range(6)]
+    Sample(made).publish(publisher, 1)
+    with place.store.view(OPERATOR) as view:
+        places = [node.occurrences[0] for node in view.scan() if not node.layer]
+    assert {each.source: each.metadata for each in places} == {f"{c.number}.txt": c.metadata for c in made}
+
+
+def test_queries_get_the_encoder_file_of_their_version(place, publisher, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    FIRST.publish(publisher, 1)
+    with place.store.view(OPERATOR) as view:
+        assert view.encoder_file() is None
+    for version, size in ((2, 9 << 20), (3, 10)):
+        (file := tmp_path / f"model-{version}.onnx").write_bytes(random.Random(size).randbytes(size))
+        Sample(chunks(range(4)), encoder_file=file).publish(publisher, version)
+        publisher.retain([])
+        with place.store.view(OPERATOR) as view:
+            assert view.encoder_file() != file
+            assert view.encoder_file().read_bytes() == file.read_bytes()
+
+
+def test_a_dropped_corpus_is_gone_and_can_start_again(place):
+    with place.publisher() as publisher:
+        FIRST.publish(publisher, 1)
+        assert_live(place, FIRST, 1)
+        publisher.drop()
+    with pytest.raises(PsiragError, match="psirag index"):
+        place.store.status()
+    with place.publisher() as publisher:
+        SECOND.publish(publisher, 1)
+    assert_live(place, SECOND, 1)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -164,9 +228,10 @@ def test_any_history_leaves_each_kept_version_whole(place, publisher, seed):
             live = max(samples) + 1
             samples[live] = fresh.publish(publisher, live)
         elif action == "abandon":
-            publisher.stage(fresh.manifest(max(samples) + 1), fresh.nodes)
+            fresh.stage(publisher, max(samples) + 1)
         elif action == "switch":
-            publisher.switch(chosen := rng.choice(list(samples)), expected=live, refreshed=NOW)
+            chosen = rng.choice(list(samples))
+            samples[chosen].switch(publisher, chosen, live)
             live = chosen
         else:
             publisher.retain(wanted := [version for version in samples if rng.random() < 0.5])

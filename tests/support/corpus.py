@@ -53,10 +53,11 @@ class Corpus:
         self.source.write_text("".join(json.dumps(record) + "\n" for record in documents))
 
     def settings(self, **changes):
-        from psirag_ops.settings.load import load_settings
+        """A whole definition, as from a settings file."""
+        from psirag_ops.settings.load import given_settings, validated
 
         places = {"source": str(self.source), "index": str(self.folder)}
-        return load_settings(**(places | self.defaults | changes))
+        return validated(given_settings(**(places | self.defaults | changes)), whole=True)
 
     def refresh(self, documents=None, *, confirmed=False, **changes):
         from psirag_ops.pipeline.refresh import refresh

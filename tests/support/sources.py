@@ -50,9 +50,7 @@ class Source:
         scan.scan(run)
         self.run = run
         rows = run.folder.read_table("documents.parquet").to_pylist()
-        texts = {
-            row["key"]: row for row in scan.texts_cache(run).get([r["content"] for r in rows]).to_pylist()
-        }
+        texts = {row["key"]: row for row in run.texts.get([r["content"] for r in rows]).to_pylist()}
         documents = {
             row["id"]: SimpleNamespace(
                 **row | texts[row["content"]] | {"metadata": json.loads(row["metadata"])}

@@ -7,7 +7,7 @@ import pytest
 
 from psirag_ops import ConflictError, InputError
 from psirag_ops.folder import Folder
-from psirag_ops.register import Register
+from psirag_ops.cas import CasValue
 from psirag_ops.work import lease
 from psirag_ops.work.layout import claim
 from psirag_ops.work.lease import Lease
@@ -63,7 +63,7 @@ def test_a_detached_lease_outlasts_its_block_but_expires(work, monkeypatch):
 
 
 def test_a_stale_swap_loses_even_after_its_turn_was_cleaned_away(work):
-    register = Register(work)
+    register = CasValue(work)
     assert [register.swap(turn, b"%d" % turn) for turn in range(5)] == [True] * 5
     assert not register.swap(4, b"late")
     assert not register.swap(0, b"very late")

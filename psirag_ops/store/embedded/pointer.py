@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import orjson
 
+from psirag_ops.cas import CasValue
+from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
-from psirag_ops.register import Register
 from psirag_ops.store.manifest import Manifest, Status
 
 
@@ -14,19 +15,16 @@ class Pointer:
     index: Folder
 
     @property
-    def register(self) -> Register:
-        return Register(self.index / "live")
+    def value(self) -> CasValue:
+        return CasValue(self.index / "live")
 
-    @property
-    def versions(self) -> Folder:
-        return self.index / "versions"
+    def version(self, number: int | str) -> Folder:
+        return self.index / "versions" / str(number)
 
-    def read(self) -> tuple[int, Status | None]:
-        turn, stored = self.register.read()
-        return turn, parse_status(stored) if stored else None
-
-
-def parse_status(stored: bytes) -> Status:
-    fields = orjson.loads(stored)
-    versions = [Manifest.parse(orjson.dumps(manifest)) for manifest in fields["versions"]]
-    return Status.model_validate(fields | {"versions": versions})
+    def parse(self, stored: bytes) -> Status:
+        try:
+            fields = orjson.loads(stored)
+            versions = [Manifest.parse(orjson.dumps(manifest)) for manifest in fields["versions"]]
+            return Status.model_validate(fields | {"versions": versions})
+        except (ValueError, KeyError):
+            raise DamagedError(str(self.value.folder)) from None

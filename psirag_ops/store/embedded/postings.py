@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from psirag_ops.arrays import Ints, list_rows
+from psirag_ops.arrays import Ints, list_rows, spans
 from psirag_ops.keys import hash63
 
 
@@ -40,16 +40,14 @@ class Postings(NamedTuple):
     def spans(self, keys: Iterable[int]) -> dict[int, slice]:
         """For those of `keys` that are here, where their rows are."""
         places = self._places(keys)
-        spans = map(slice, self.starts[places].tolist(), self.starts[places + 1].tolist())
-        return dict(zip(self.keys[places].tolist(), spans, strict=True))
+        slices = map(slice, self.starts[places].tolist(), self.starts[places + 1].tolist())
+        return dict(zip(self.keys[places].tolist(), slices, strict=True))
 
     def union(self, keys: Iterable[int]) -> Ints:
         """The rows of all `keys`, with repeats."""
         places = self._places(keys)
         starts = self.starts[places]
-        lengths = self.starts[places + 1] - starts
-        spread = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
-        rows: Ints = self.rows[spread].astype(np.int64)
+        rows: Ints = self.rows[spans(starts, self.starts[places + 1] - starts)].astype(np.int64)
         return rows
 
     def _places(self, keys: Iterable[int]) -> Ints:

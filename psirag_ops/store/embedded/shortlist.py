@@ -1,23 +1,25 @@
-"""Which vectors are worth scoring exactly: sieved by their signs if there are many, then by their bytes."""
+"""Which vectors are worth scoring exactly: by their binary form if there are many, then by int8."""
 
 import numpy as np
 
 from psirag_ops.arrays import Floats, Ints
-from psirag_ops.store.embedded.codes import Codes
-from psirag_ops.store.signs import Signs, sieve
+from psirag_ops.store.embedded.binary import BinaryVectors, rescore_nearest
+from psirag_ops.store.embedded.int8 import Int8Vectors
 from psirag_ops.store.top import top
 
-_GATHER_COST, _SIEVE_COST = 7, 0.3  # of reading a row by its number, and of its signs, in rows of a scan
+_GATHER_COST, _BINARY_COST = 7, 0.3  # of reading a row by its number, and of its bits, in rows of a scan
 
 
-def shortlist(codes: Codes, signs: Signs | None, vector: Floats, rows: slice, refs: Ints, count: int) -> Ints:
+def shortlist(
+    codes: Int8Vectors, signs: BinaryVectors | None, vector: Floats, rows: slice, refs: Ints, count: int
+) -> Ints:
     """About the nearest `count` of `refs`, ascending. They are some or all of `rows`."""
     total = rows.stop - rows.start
-    if _GATHER_COST * len(refs) < total * (_SIEVE_COST if signs else 1):
+    if _GATHER_COST * len(refs) < total * (_BINARY_COST if signs else 1):
         return np.sort(top(codes.scores(vector, refs), count, refs).refs)
     own = slice(None) if len(refs) == total else refs - rows.start
     if signs:
-        found = sieve(
+        found = rescore_nearest(
             signs.distances(vector, rows)[own],
             lambda places, best: top(codes.scores(vector, refs[places]), best, places),
             count,

@@ -2,22 +2,24 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from psirag_ops.arrays import Floats, Ints, Mask
 from psirag_ops.keys import hash63
 from psirag_ops.store.embedded.files import VersionFiles
 from psirag_ops.store.embedded.shortlist import shortlist
 from psirag_ops.store.manifest import Manifest
-from psirag_ops.store.nodes import READ_COLUMNS, Node, read_node
+from psirag_ops.store.nodes import Node, read_nodes
 from psirag_ops.store.protocol import Branches, Kind, Ranking
+from psirag_ops.store.rows import READ_COLUMNS
 from psirag_ops.store.scope import OneOf, Scope
 from psirag_ops.store.top import top
 
 _EXACT_ROWS = 2000  # up to here a shortlist saves nothing
-_SCAN_ROWS = 4096
+_SCAN_ROWS = 1024
 
 
 class EmbeddedView:
@@ -28,6 +30,9 @@ class EmbeddedView:
     @property
     def manifest(self) -> Manifest:
         return self._files.manifest
+
+    def encoder_file(self) -> Path | None:
+        return self._files.encoder_file()
 
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
         files, refs, count = self._files, self._candidates(kind, among), 2 * k + 100
@@ -72,23 +77,20 @@ class EmbeddedView:
         return {ref: parents for ref, parents in above.items() if len(parents)}
 
     def refs(self, ids: Collection[str]) -> Mapping[str, int]:
-        wanted, stored = set(ids), self._files.table["id"]
+        wanted = set(ids)
         refs = self._admit(self._files.ids.union(map(hash63, wanted))).tolist()
-        return {name: ref for ref in refs if (name := stored[ref].as_py()) in wanted}
+        stored = zip(self._files.nodes.take(refs, ["id"]), refs, strict=True)
+        return {row["id"]: ref for row, ref in stored if row["id"] in wanted}
 
     def nodes(self, refs: Collection[int]) -> Mapping[int, Node]:
         wanted = [ref for ref in map(int, refs) if 0 <= ref < len(self._visible) and self._visible[ref]]
-        if not wanted:
-            return {}
-        rows = pa.concat_tables([self._readable.slice(ref, 1) for ref in wanted]).to_pylist()
-        nodes = (read_node(ref, row, self._scope) for ref, row in zip(wanted, rows, strict=True))
-        return {node.ref: node for node in nodes if node}
+        rows = dict(zip(wanted, self._files.nodes.take(wanted, READ_COLUMNS), strict=True))
+        return read_nodes(rows, self._scope, self._files.metadata)
 
     def scan(self) -> Iterator[Node]:
-        for start in range(0, len(self._visible), _SCAN_ROWS):
-            for ref, row in enumerate(self._readable.slice(start, _SCAN_ROWS).to_pylist(), start):
-                if self._visible[ref] and (node := read_node(ref, row, self._scope)):
-                    yield node
+        visible = (pair for pair in enumerate(self._files.nodes.scan(READ_COLUMNS)) if self._visible[pair[0]])
+        while rows := dict(islice(visible, _SCAN_ROWS)):
+            yield from read_nodes(rows, self._scope, self._files.metadata).values()
 
     def _candidates(self, kind: Kind, among: Ints | None) -> Ints:
         if among is None:
@@ -98,10 +100,6 @@ class EmbeddedView:
 
     def _admit(self, refs: Ints) -> Ints:
         return refs[self._visible[refs]]
-
-    @cached_property
-    def _readable(self) -> pa.Table:
-        return self._files.table.select(READ_COLUMNS)
 
     @cached_property
     def _in_scope(self) -> dict[Kind, Ints]:

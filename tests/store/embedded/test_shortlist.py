@@ -3,9 +3,9 @@ import pytest
 
 from psirag_ops.folder import Folder
 from psirag_ops.store.embedded import EmbeddedPublisher, EmbeddedStore, shortlist, view, write
-from psirag_ops.store.embedded.codes import Codes
+from psirag_ops.store.embedded.int8 import Int8Vectors
 from psirag_ops.store.scope import Scope
-from psirag_ops.store.signs import Signs
+from psirag_ops.store.embedded.binary import BinaryVectors
 from tests.store.sample import Sample, chunks, ids
 from tests.support.trees import unit_rows
 
@@ -14,12 +14,14 @@ COUNT, ROWS = 40_000, slice(500, 40_000)
 
 @pytest.fixture(autouse=True)
 def early_sieve(monkeypatch):
-    monkeypatch.setattr("psirag_ops.store.signs._FIRST_ROWS", 640)
+    monkeypatch.setattr("psirag_ops.store.embedded.binary._FIRST_ROWS", 640)
 
 
 def recall_and_scans(vectors, queries, refs, monkeypatch):
-    codes, signs, scanned, scores = Codes.of(vectors), Signs.of(vectors), [], Codes.scores
-    monkeypatch.setattr(Codes, "scores", lambda *given: scanned.append(given[2] is ROWS) or scores(*given))
+    codes, signs, scanned, scores = Int8Vectors.of(vectors), BinaryVectors.of(vectors), [], Int8Vectors.scores
+    monkeypatch.setattr(
+        Int8Vectors, "scores", lambda *given: scanned.append(given[2] is ROWS) or scores(*given)
+    )
     shares = []
     for query in queries:
         found = shortlist.shortlist(codes, signs, query, ROWS, refs, 120)
@@ -49,7 +51,7 @@ def test_recall_holds_where_signs_say_little(monkeypatch, dimensions):
 def test_a_large_version_stores_signs_and_one_without_them_answers_alike(tmp_path, monkeypatch):
     monkeypatch.setattr(write, "_SIEVED_ROWS", 0)
     monkeypatch.setattr(view, "_EXACT_ROWS", 0)
-    monkeypatch.setattr("psirag_ops.store.signs._FIRST_ROWS", 64)
+    monkeypatch.setattr("psirag_ops.store.embedded.binary._FIRST_ROWS", 64)
     sample = Sample(chunks(range(800)), 384).publish(EmbeddedPublisher(Folder.at(tmp_path)), 1)
     wanted = sample.visible(Scope(), "chunks")[7]
 

@@ -1,4 +1,4 @@
-"""Vectors as one byte a dimension. A scan is bound by memory, so a quarter of the bytes is the gain."""
+"""Int8 quantisation. A scan is bound by memory, so reading a quarter of the bytes is the gain."""
 
 from typing import NamedTuple
 
@@ -10,13 +10,13 @@ from psirag_ops.arrays import Floats, Ints
 _BLOCK = 4096
 
 
-class Codes(NamedTuple):
+class Int8Vectors(NamedTuple):
     values: NDArray[np.int8]
     steps: Floats
     """What one unit is worth in each dimension."""
 
     @classmethod
-    def of(cls, vectors: Floats) -> "Codes":
+    def of(cls, vectors: Floats) -> "Int8Vectors":
         """Each dimension's range is centred; that moves all of a query's scores alike, so not their order."""
         low, high = vectors.min(axis=0, initial=1), vectors.max(axis=0, initial=-1)
         steps = np.maximum(high - low, 1e-9) / 254

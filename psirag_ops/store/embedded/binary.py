@@ -1,4 +1,4 @@
-"""Vectors as one bit a dimension: the sieve with which both stores search a large version."""
+"""Binary quantisation: one bit for each dimension, to choose which rows of a large version to rescore."""
 
 import math
 from collections.abc import Callable
@@ -19,14 +19,14 @@ _FIRST_ROWS, _SAMPLE_STEP = 2000, 64
 _JUDGED, _DEVIATIONS = 40, 2.1
 
 
-class Signs(NamedTuple):
+class BinaryVectors(NamedTuple):
     words: NDArray[np.uint64]
     """Which dimensions are above the centre's. A column for each vector, so that NumPy's loops are long."""
     centre: Floats
     spread: Floats
 
     @classmethod
-    def of(cls, vectors: Floats) -> "Signs":
+    def of(cls, vectors: Floats) -> "BinaryVectors":
         sample = vectors[:: len(vectors) // _BLOCK + 1]
         centre = sample.mean(axis=0)
         blocks = [_packed(vectors[at : at + _BLOCK] > centre) for at in range(0, len(vectors), _BLOCK)]
@@ -45,14 +45,14 @@ class Signs(NamedTuple):
         return distances
 
 
-def sieve(
+def rescore_nearest(
     distances: Distances, rank: Callable[[Ints, int], Ranking], count: int, most: int
 ) -> Ranking | None:
     """The best `count` places, or None if finding them would mean ranking more than `most`.
 
     `rank` gives the best so many of some places, as far as they are in scope. The best so far show at which
-    distances the best lie, and the sieve widens until it is well past those. So recall does not rest on
-    the encoder or on the query; where signs say little, the time does.
+    distances the best lie, and the search widens until it is well past those. So recall does not rest on
+    the encoder or on the query; where the bits say little, the time does.
     """
     wanted, sample = max(count, _JUDGED), np.sort(distances[::_SAMPLE_STEP], kind="stable")
     limit, done = int(sample[: max(_FIRST_ROWS, 4 * wanted) // _SAMPLE_STEP][-1]), -1
