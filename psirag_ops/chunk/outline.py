@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from psirag_ops.text.markdown import front_matter, heading_text
+from psirag_ops.text.markdown import PADDING, front_matter, heading_text
 
 _BLOCK = re.compile(
     r"""^(?:
@@ -41,7 +41,7 @@ class Block:
 def outline(text: str, pages: Sequence[int] | None) -> list[Block]:
     """Blocks in order, which hold every character but the space between them."""
     above: dict[int, str] = {}
-    starts = [0, *(pages or ())[1:], len(text)]
+    starts = [len(text) - len(text.lstrip(PADDING)), *(pages or ())[1:], len(text)]
     return [
         replace(block, start=start + block.start, end=start + block.end, lead=start + block.lead)
         if start

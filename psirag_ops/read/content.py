@@ -75,6 +75,10 @@ class Content:
             self.check_unpacked(sum(member.file_size for member in archive.infolist()))
         return io.BytesIO(data)
 
+    def inner(self, data: bytes) -> "Content":
+        """A file that this one holds."""
+        return Content(io.BytesIO(data), len(data), False, self.settings)
+
     def check_unpacked(self, size: int, *, streamed: bool = False) -> None:
         limit = max(self.settings.max_unpacked_mb * MB, self.size * _MAX_STREAM_RATIO * streamed)
         if size > limit:

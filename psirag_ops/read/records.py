@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Control characters, and what bytes above 127 become when text in another encoding is read as Western.
@@ -58,6 +59,12 @@ class Damage:
 
 
 Found = Record | Skip | Damage
+
+
+def name_pages(numbers: Sequence[int], noun: str = "page") -> str:
+    """A place for the report, like "page 2, 5-9". The numbers ascend."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0]))
+    return f"{noun} " + ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def storable(text: str) -> str:

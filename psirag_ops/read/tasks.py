@@ -111,7 +111,7 @@ def _batches(files: Sequence[File]) -> Iterator[list[File]]:
 
 def _parse(jobs: list[ParseJob], task: ReadTask, sink: "_Sink") -> None:
     settings = task.settings
-    limits = Limits(120, 4096)
+    limits = Limits(settings.max_parse_seconds, settings.max_memory_mb)
     with closing(run_isolated(partial(parse, settings), jobs, limits)) as results:
         for job, result in results:
             if result is None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 MAX_HEADING = 200
-_MAX_SPAN = 64
+PADDING = "\x1f"
+"""At the start of a text, it stands for characters that were taken out, so that later offsets stay right."""
 
 _FRONT_MATTER = re.compile(
     r"---[ \t]*\n((?:#.*\n|[ \t]*\n)*+[\w\"'][^\n:]*+:(?s:.*?))\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)"
@@ -50,12 +51,6 @@ def paged(pages: Sequence[str]) -> tuple[str, list[int]]:
     """The pages as one text, and the offset at which each starts."""
     starts = [0, *accumulate(len(page) + 2 for page in pages[:-1])]
     return "\n\n".join(pages), starts
-
-
-def spanned(cell: str, columns: str) -> list[str]:
-    """A merged cell and the empty ones that keep later cells under their headers."""
-    width = min(int(columns), _MAX_SPAN) if columns.isdecimal() and len(columns) < 9 else 1
-    return [cell, *[""] * (width - 1)]
 
 
 def code(text: str) -> str:

@@ -67,12 +67,7 @@ def test_another_encoding_is_refused_until_it_is_named(files, encoding):
 def test_front_matter_gives_title_readers_and_metadata(files):
     text = "---\ntitle: Pay\nreaders: [hr]\ndate: 2024-03-01\n---\n# Other\nBody"
     page = files.read("a.md", text).documents["a.md"]
-    assert (page.title, page.readers, page.metadata, page.text) == (
-        "Pay",
-        ["hr"],
-        {"date": "2024-03-01"},
-        text,
-    )
+    assert (page.title, page.readers, page.metadata) == ("Pay", ["hr"], {"date": "2024-03-01"})
     assert files.read("b.md", "# The **real** title\nBody").column("title") == {"b.md": "The real title"}
     assert files.read("c.md", "---\nA rule: then [prose\n---\nBody").column("title") == {"c.md": ""}
 
@@ -120,8 +115,8 @@ def test_pdf_keeps_pages_and_headings_and_reports_scanned_pages(files):
     found = files.read("a.pdf", make_pdf(("Pumps", "# not a heading"), None, ("Valves", "Open them.")))
     document = found.documents["a.pdf"]
     assert document.title == "Pump manual"
-    assert document.text[: document.pages[1]].strip() == "# Pumps\n    # not a heading"
-    assert document.text[document.pages[2] :] == "# Valves\nOpen them."
+    assert document.text[: document.pages[1]].strip() == "# Pumps\n\n    # not a heading"
+    assert document.text[document.pages[2] :] == "# Valves\n\nOpen them."
     assert list(found.skipped) == ["a.pdf, page 2"]
 
 
@@ -139,6 +134,7 @@ def test_docx(files):
     for change in (
         "<w:del {}><w:r><w:delText>20</w:delText></w:r></w:del>",
         "<w:ins {}><w:r><w:t>25</w:t></w:r></w:ins>",
+        "<w:r {}><w:footnoteReference w:id='7'/></w:r>",
     ):
         paragraph._p.append(parse_xml(change.format(nsdecls("w"))))
     table = word.add_table(2, 2)
@@ -146,7 +142,8 @@ def test_docx(files):
         cell.text = text
     form = "<w:sdt {}><w:sdtContent><w:p><w:r><w:t>In a form</w:t></w:r></w:p></w:sdtContent></w:sdt>"
     word.element.body.append(parse_xml(form.format(nsdecls("w"))))
-    note = f"<w:footnotes {nsdecls('w')}><w:footnote><w:p><w:r><w:t>A note</w:t></w:r></w:p></w:footnote>"
+    note = f"<w:footnotes {nsdecls('w')}><w:footnote w:id='7'>"
+    note += "<w:p><w:r><w:t>A note</w:t></w:r></w:p></w:footnote>"
     part = Part(PackURI("/word/footnotes.xml"), "application/xml", f"{note}</w:footnotes>".encode())
     word.part.relate_to(part, RELATIONSHIP_TYPE.FOOTNOTES)
     document = files.read("a.docx", saved(word)).documents["a.docx"]
@@ -154,10 +151,10 @@ def test_docx(files):
     assert document.text.split("\n\n") == [
         "# Handbook",
         "## Leave",
-        "You get 25",
+        "You get 25[^1]",
         "| Grade | Days |\n| --- | --- |\n| A | 30 |",
         "In a form",
-        "A note",
+        "[^1]: A note",
     ]
 
 
@@ -197,7 +194,7 @@ BAD_FILES = {
     "unmarked.txt": (TEXT.encode("utf-16-le"), "encoding"),
     "blank.md": (b" \n", "has no text"),
     "blank.jsonl": (b"", "has no records"),
-    "photo.png": (b"\x89PNG", "unknown type"),
+    "film.mov": (b"moov", "unknown type"),
     "large.txt": (b"a" * 1_100_000, "read.max_file_mb"),
     "line.jsonl": (b"a" * 1_100_000, "read.max_file_mb"),
     "bomb.txt.gz": (gzip.compress(b"a\n" * 2_000_000), "read.max_unpacked_mb"),

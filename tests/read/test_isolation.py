@@ -73,3 +73,13 @@ def test_one_process_serves_many_calls():
 def test_a_broken_installation_is_not_blamed_on_the_file():
     with pytest.raises(PsiragError, match="no such library"):
         results("bug")
+
+
+def test_a_file_over_a_limit_is_reported_and_keeps_its_last_text(files):
+    files.write("good.txt", "Fine.")
+    files.write("page.html", "<p>Old text")
+    files.scan()
+    files.write("page.html", "<p>a" * 3_000_000)
+    found = files.scan(max_memory_mb=256)
+    assert found.column("text") == {"good.txt": "Fine.", "page.html": "Old text"}
+    assert "read.max_memory_mb" in found.skipped["page.html"]

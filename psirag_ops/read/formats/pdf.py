@@ -1,7 +1,6 @@
-"""PDF: each page's text, with the document's bookmarks as headings."""
+"""PDF: each page as its reader sees it, with filled-in forms, and with OCR for scans if it is installed."""
 
 import re
-import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,40 +9,51 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from psirag_ops.read.content import Content
-from psirag_ops.read.records import Found, Record, Skip, UnreadableError
+from psirag_ops.read.formats import has_ocr, ocr, pdf_marks, pdf_text
+from psirag_ops.read.formats.pdf_forms import TICKS, with_form_values
+from psirag_ops.read.formats.pdf_layout import Page, lay_out
+from psirag_ops.read.isolation import report_progress
+from psirag_ops.read.records import Found, Record, Skip, UnreadableError, name_pages
 from psirag_ops.text import markdown
 
-_PDFIUM = threading.Lock()  # the library is not thread-safe
-_BROKEN_WORD = re.compile("[\ufffe\x02]")  # what PDFium leaves of a hyphen at the end of a line
-_NUMBERING = re.compile(
-    r"^\W*(?:(?:chapter|section|appendix|part) )?(?:[A-Z]?[\d.]+|[A-Z]\b\.?)?", re.IGNORECASE
-)
-_NO_TITLE = re.compile(r"untitled|unknown|^microsoft \w+ - |^powerpoint pres|\.\w{3,4}$", re.IGNORECASE)
-_WRAPPED_IDEOGRAPHS = re.compile(r"\n(?<=.{25}[ぁ-ヿ一-鿿]\n)(?=[ぁ-ヿ一-鿿])")
-_MAX_HEADING_LINES = 3
+_NO_TITLE = re.compile(r"untitled|unknown|anonymous|^microsoft \w+ - |^powerpoint pres|\.\w{3,4}$", re.I)
+_NO_HEADING = re.compile(r"(?:page|slide) ?\d+|.*\.pdf", re.I)  # bookmarks that a scanner or a merge made
 _COVER_CHARACTERS = 1500
-_MAX_PAGES_SHOWN = 10
+_STAMP_CHARACTERS = 300  # a picture that fills a page with less text than this may be a scan
+_SCANNED_SHARE = 0.5
+_OCR_DPI = 200
 
 
 def read(content: Content) -> Iterator[Found]:
     data = content.read()
-    with _PDFIUM, closing(_open(data)) as pdf:
-        title = pdf.get_metadata_value("Title").strip()
-        bookmarks = _bookmarks(pdf)
-        pages, scanned = [], []
-        for number in range(len(pdf)):
-            with closing(pdf[number]) as page:
-                text = _BROKEN_WORD.sub("", page.get_textpage().get_text_range())
-                if not text.strip() and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
-                    scanned.append(str(number + 1))
-            pages.append(_with_headings(text, bookmarks[number]))
-    if not any(page.strip() for page in pages):
-        raise UnreadableError("has no text, so it may be a scan; run OCR on it first")
-    text, starts = markdown.paged(pages)
-    yield Record(text, _title(title, pages), pages=starts)
+    with closing(_open(data)) as pdf:
+        title, bookmarks = pdf.get_metadata_value("Title").strip(), _bookmarks(pdf)
+        filled = with_form_values(pdf, data)
+        pages = lay_out(filled or data)
+        for number, page in enumerate(pages):
+            report_progress()
+            with closing(pdf[number]) as source:
+                pdf_marks.drop_unseen(page, source)
+                page.shifted = list(pdf_marks.find_shifted(source))
+                if not page.items and any(source.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
+                    page.pictured = 1.0
+        scanned = [number for number, page in enumerate(pages) if _may_be_scan(page)]
+        if scanned and has_ocr():
+            scanned = _recognize(pdf, pages, scanned)
+    for number in scanned:
+        if pages[number].is_garbled():
+            pages[number].blocks, pages[number].items = [], []
+    written = pdf_text.write(pages, bookmarks)
+    advice = ocr.NOTHING if has_ocr() else ocr.MISSING
+    if scanned and _is_only_stamps(written, scanned):
+        raise UnreadableError(f"is a scan; {advice}")
+    if filled:
+        written = [TICKS.sub(lambda found: "☒" if "x" in found[0] else "☐", page) for page in written]
+    text, starts = markdown.paged(written)
+    yield Record(text, _title(title, written), pages=starts)
     if scanned:
-        shown = ", ".join(scanned[:_MAX_PAGES_SHOWN]) + " and more" * (len(scanned) > _MAX_PAGES_SHOWN)
-        yield Skip("has only images; the other pages were read", f"page {shown}")
+        place = name_pages([number + 1 for number in scanned])
+        yield Skip(f"is a scan or a picture; {advice}. The rest was read", place)
 
 
 def _open(data: bytes) -> pdfium.PdfDocument:
@@ -60,44 +70,57 @@ def _open(data: bytes) -> pdfium.PdfDocument:
     return pdf
 
 
-def _bookmarks(pdf: pdfium.PdfDocument) -> dict[int | None, list[tuple[int, str]]]:
-    """For each page, the level and the name of each heading on it."""
+def _bookmarks(pdf: pdfium.PdfDocument) -> pdf_text.Bookmarks:
     by_page: dict[int | None, list[tuple[int, str]]] = defaultdict(list)
     for bookmark in pdf.get_toc():
         if destination := bookmark.get_dest():
             by_page[destination.get_index()].append((bookmark.level + 1, bookmark.get_title()))
-    return by_page
+    names = [name for marks in by_page.values() for _, name in marks]
+    return {} if all(map(_NO_HEADING.fullmatch, names)) else by_page
 
 
-def _with_headings(text: str, bookmarks: list[tuple[int, str]]) -> str:
-    """A bookmark that no line spells out goes above the page, or its text would be cited under another."""
-    lines = markdown.literal("\n".join(text.splitlines())).split("\n")
-    # Of equal lines the last counts, because a running head repeats the heading below it.
-    spans = {
-        _gist(" ".join(lines[first : first + count])): (first, count)
-        for count in range(_MAX_HEADING_LINES if bookmarks else 0, 0, -1)
-        for first in range(len(lines) - count + 1)
-    }
-    above, found = [], set[int]()
-    for level, name in bookmarks if text.strip() else ():
-        first, count = spans.get(_gist(name), (0, 0))
-        if count and found.isdisjoint(span := range(first, first + count)):
-            found.update(span)
-            written = " ".join(lines[first : span.stop])
-            lines[first : span.stop] = [markdown.heading(level, written), *[""] * (count - 1)]
-        elif not found:
-            above.append(markdown.heading(level, name))
-    return _WRAPPED_IDEOGRAPHS.sub("", "\n".join(above + lines))
+def _may_be_scan(page: Page) -> bool:
+    length = sum(len(item.text.strip()) for item in page.items)
+    if length < _STAMP_CHARACTERS and page.pictured > _SCANNED_SHARE:
+        return True
+    return (page.outlined and not page.blocks) or page.is_garbled()
+
+
+def _is_only_stamps(written: list[str], scanned: list[int]) -> bool:
+    """Whether all the text is a few words on scanned pages, such as the scanner's name."""
+    others = set(range(len(written))) - set(scanned)
+    words = {word for page in written for word in re.findall(r"[^\W\d]+", page)}
+    return (
+        not any(written[number].strip() for number in others) and sum(map(len, words)) < _STAMP_CHARACTERS / 2
+    )
+
+
+def _recognize(pdf: pdfium.PdfDocument, pages: list[Page], scanned: list[int]) -> list[int]:
+    """Replace these pages by what OCR reads, unless their own text says as much. Returns the unread ones."""
+    scans, unread = {}, []
+    for number in scanned:
+        with closing(pdf[number]) as source:
+            scale = min(_OCR_DPI / 72, ocr.LONGEST_SIDE / max(source.get_size()))
+            scan = ocr.recognize(source.render(scale).to_pil())
+        own = "" if pages[number].is_garbled() else "".join(item.text for item in pages[number].items)
+        if _letters("".join(line.text for line in scan.lines)) > 1.1 * _letters(own):
+            scans[number] = scan
+        elif not scan.lines:
+            unread.append(number)
+    for number, page in zip(scans, lay_out(ocr.to_pdf(list(scans.values()))) if scans else (), strict=True):
+        pages[number] = page
+    return unread
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalnum, text))
 
 
 def _title(declared: str, pages: list[str]) -> str:
     """Programs often declare a file name or a template's title. Then a cover page's first line is better."""
     if declared and not _NO_TITLE.search(declared):
         return declared
-    has_cover = len(pages) > 2 and len(pages[0]) < _COVER_CHARACTERS
-    return markdown.heading_text(pages[0].lstrip("# \n").partition("\n")[0]) if has_cover else ""
-
-
-def _gist(line: str) -> str:
-    """A bookmark and its heading may differ in numbering, spaces and case."""
-    return "".join(filter(str.isalnum, _NUMBERING.sub("", line) or line)).casefold()
+    first = pages[0].lstrip().partition("\n")[0] if pages else ""
+    has_cover = len(pages) > 2 and len(pages[0]) < _COVER_CHARACTERS and not first.startswith(("|", "`"))
+    is_title = first.startswith("# ") or (has_cover and len(first) < 120 and not first.endswith("."))
+    return markdown.heading_text(first.lstrip("# ")) if is_title else ""
