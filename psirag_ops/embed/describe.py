@@ -12,7 +12,7 @@ from psirag_ops.embed.user_cache import user_cache
 from psirag_ops.errors import PsiragError
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
-from psirag_ops.settings.embed import EmbedSettings
+from psirag_ops.settings.embed import ENGLISH_MODEL, EmbedSettings
 from psirag_ops.store.manifest import EncoderInfo
 
 _NO_LIMIT = 8192
@@ -20,8 +20,9 @@ _DESCRIPTION = TypeAdapter(tuple[EncoderInfo, str])
 
 
 def describe_encoder(settings: EmbedSettings, pins: Folder) -> EncoderInfo:
-    revision = folder_revision(settings.model)
-    model = str(Path(settings.model).resolve()) if revision else settings.model
+    named = settings.model or ENGLISH_MODEL
+    revision = folder_revision(named)
+    model = str(Path(named).resolve()) if revision else named
     pin = f"{digest(model, revision or '')}.json"
     if not pins.exists(pin):
         model, revision = (model, revision) if revision else hub_revision(model)

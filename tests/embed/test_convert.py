@@ -20,11 +20,11 @@ from psirag_ops.embed.graph import quantise_weights
 from psirag_ops.embed.onnx_model import Converted, OnnxModel
 from psirag_ops.embed.portable import encoder_file
 from psirag_ops.folder import Folder
-from psirag_ops.settings.embed import EmbedSettings
+from psirag_ops.settings.embed import ENGLISH_MODEL, EmbedSettings
 from tests.support.corpus import sample_documents
 from tests.support.encoder import MINILM
 
-DEFAULT = EmbedSettings().model
+DEFAULT = ENGLISH_MODEL
 LONG = " ".join(record["text"] for record in sample_documents(20))  # past MiniLM's limit, and a window
 TEXTS = ["Who founded Velmora?", LONG, "Ein Konzert [SEP] in Öland, 北京", "a"]
 

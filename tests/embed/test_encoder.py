@@ -15,7 +15,7 @@ from psirag_ops.embed.encoder import Encoder, query_encoder
 from psirag_ops.embed.model import precision
 from psirag_ops.embed.torch_model import TorchModel
 from psirag_ops.folder import Folder
-from psirag_ops.settings.embed import EmbedSettings
+from psirag_ops.settings.embed import ENGLISH_MODEL, EmbedSettings
 from tests.support.encoder import MINILM
 
 TEXTS = ["Valves leak.", "The harvest was late because of rain. " * 20, "Ein Konzert <|endoftext|> 北京", "a"]
@@ -25,7 +25,7 @@ def describe(tmp_path, **settings):
     return describe_encoder(EmbedSettings(**settings), Folder.at(tmp_path / "pins"))
 
 
-@pytest.mark.parametrize("model", [MINILM, EmbedSettings().model])
+@pytest.mark.parametrize("model", [MINILM, ENGLISH_MODEL])
 @pytest.mark.parametrize("load", [query_encoder, lambda info: Encoder(info, TorchModel.load(info))])
 def test_the_tuned_paths_give_the_vectors_of_stock_float32(tmp_path, model, load):
     stock = SentenceTransformer(model, device="cpu", model_kwargs={"dtype": torch.float32})
