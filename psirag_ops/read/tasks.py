@@ -152,6 +152,9 @@ class _Hasher:
     def _blocks(self, file: File) -> Iterator[bytes | Exception]:
         size = min(MB, file.size + io.DEFAULT_BUFFER_SIZE)
         try:
+            if file.bundle:
+                yield from file.bundle(self._root)
+                return
             with self._open(self._root.child(file.path)) as opened:
                 while block := opened.read(size):
                     yield block

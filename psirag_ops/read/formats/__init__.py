@@ -55,6 +55,9 @@ FORMATS = (
     Format("XLSX", "xlsx", "xlsx xlsm xltx xltm", 2, records=True),
     Format("XLS", "xls", "xls xlt", 3, records=True),
     Format("ODS", "ods", "ods ots", 0.3, records=True),
+    Format("mail", "eml", "eml", 5, records=True, ocr=True),
+    Format("mbox", "mbox", "mbox mbx", 5, records=True, streamed=True, ocr=True),
+    Format("Outlook mail", "msg", "msg", 5, records=True, ocr=True),
     Format("Parquet", "parquet", "parquet", 15, records=True, streamed=True),
 )
 _BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes.split()}
