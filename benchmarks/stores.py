@@ -75,7 +75,7 @@ def filters(version: Version, queries: Floats) -> None:
     commonest = [each["values"] for each in sorted(counts, key=lambda each: -each["counts"])[:10]]
 
     rows, refs = [], np.array([ref_of(name) for name in table["id"].to_pylist()])
-    with on_servers(Version(version.manifest, replace(version.nodes, table=tagged))) as store:
+    with on_servers(replace(version, nodes=version.nodes._replace(table=tagged))) as store:
         for tag, (label, members) in enumerate(cases.items()):
             best = refs[members[np.argsort(-queries @ leaves[members].T)[:, :10]]]
             with store.view(Scope(conditions=(OneOf(frozenset([tag])),))) as view:

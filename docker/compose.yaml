@@ -89,7 +89,7 @@ services:
     depends_on: [spark-master]
 
   postgres:
-    image: pgvector/pgvector:0.8.1-pg18
+    image: pgvector/pgvector:0.8.7-pg18
     restart: unless-stopped
     command: [postgres, -c, shared_buffers=1GB, -c, max_connections=200]
     environment:

@@ -1,7 +1,7 @@
 # What `scripts/services` starts where there is Docker and no micromamba. For a deployment, see docker/.
 services:
   postgres:
-    image: pgvector/pgvector:0.8.1-pg18
+    image: pgvector/pgvector:0.8.7-pg18
     command: [postgres, -c, shared_buffers=512MB, -c, max_connections=200]
     environment:
       POSTGRES_USER: psirag

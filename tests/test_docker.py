@@ -43,6 +43,12 @@ def test_the_stack_is_valid_and_publishes_ports_on_loopback_only(docker):
     assert "ports" not in services["opensearch"], "it has no authentication"
 
 
+def test_pgvector_is_pinned_past_its_hnsw_faults():
+    for path in (ROOT / "docker" / "compose.yaml", ROOT / "scripts" / "services.yaml"):
+        version = re.search(r"pgvector/pgvector:([\d.]+)-", path.read_text())[1]
+        assert tuple(map(int, version.split("."))) >= (0, 8, 4)
+
+
 def test_no_secret_has_a_default(docker):
     assert "run docker/make-env" in config(docker).stderr
     secrets = make_env(docker)

@@ -1,5 +1,6 @@
 """BM25 over one version and scope, from OpenSearch."""
 
+import secrets
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,21 +10,18 @@ import orjson
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.errors import UnavailableError
 from psirag_ops.store.protocol import Kind, Ranking
-from psirag_ops.store.scope import Scope
 from psirag_ops.store.server.opensearch import Json, OpenSearch
-from psirag_ops.store.server.scopes import search_filters
 
 MOST_HITS = 1_000_000
+PRIMARY = {"preference": "_primary"}
+"""Under segment replication, a replica lags behind the primary even after a refresh."""
+
 _CLAUSES = 700  # OpenSearch allows 1,024 in a query, and the scope needs some
 _CANDIDATES = 500
-_WANTED = (
-    "error",
-    "status",
-    "timed_out",
-    "_shards",
-    "hits.total",
-    "hits.hits.sort",
-    "hits.hits.matched_queries",
+_TERMS_KEPT = 20_000
+_WANTED = ",".join(
+    f"responses.{part}"
+    for part in ("error", "status", "timed_out", "_shards", "hits.total", "hits.hits.sort")
 )
 
 
@@ -32,49 +30,52 @@ def index_name(corpus: str, token: str) -> str:
 
 
 class Keywords:
-    def __init__(self, search: OpenSearch, index: str, step: int, pin: int, scope: Scope) -> None:
+    def __init__(self, search: OpenSearch, index: str, step: int, pin: int, filters: Sequence[Json]) -> None:
         self._search = search
         self._index = index
-        self._filters = [{"term": {"versions": step}}, *search_filters(scope)]
-        self._marker = {"term": {"pins": pin}}
+        self._filters = [{"term": {"versions": step}}, *filters]
+        self._marker = {"size": 0, "query": {"term": {"pins": pin}}}
+        self._holders: dict[str, int] = {}
+        """How many chunks in scope hold each term. The empty term stands for them all."""
 
     def matching(self, terms: Sequence[str], k: int, kind: Kind) -> Ranking:
         """A query too long for one request is cut into parts, and the best of each are scored by all."""
         distinct = list(dict.fromkeys(terms)) if k > 0 else []
         count = -(-len(distinct) // _CLAUSES)
-        parts = [[{"term": {kind: term}} for term in distinct[part::count]] for part in range(count)]
-        among = None
+        parts, size, among = [distinct[part::count] for part in range(count)], k, None
         if count > 1:
-            best = self._hits([self._body(part, k + _CANDIDATES, None) for part in parts])
-            among = np.unique(np.array([hit["sort"][1] for hit in best], np.int64))
-        size = k if among is None else len(among)
-        totals = Counter[int]()
-        for hit in self._hits([self._body(part, size, among) for part in parts]):
-            totals[hit["sort"][1]] += hit["sort"][0]
-        refs, scores = np.fromiter(totals, np.int64), np.fromiter(totals.values(), np.float32)
-        order = np.lexsort((refs, -scores))[:k]
-        return Ranking(refs[order], scores[order])
+            among = _summed(self._ask([self._best(part, k + _CANDIDATES, kind) for part in parts])).refs
+            size = len(among)
+        refs, scores = _summed(self._ask([self._best(part, size, kind, among) for part in parts]))
+        return Ranking(refs[:k], scores[:k])
 
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
+        answers = self._ask([self._best([term], len(refs), "chunks", refs) for term in terms if len(refs)])
         scores = np.zeros((len(refs), len(terms)), np.float32)
-        if not scores.size:
-            return scores
-        named = [{"term": {"chunks": {"value": term, "_name": str(at)}}} for at, term in enumerate(terms)]
-        body = self._body(named, len(refs) + 1, refs)
-        # A multi-search cannot report these scores, so here the marker is one more hit, which has no name.
-        body["query"] = {"bool": {"should": [body["query"], self._marker]}}
-        path = f"/{self._index}/_search?include_named_queries_score=true&filter_path={','.join(_WANTED)}"
-        hits = _listed(self._search.request("POST", path, body) or {})
-        if all("matched_queries" in hit for hit in hits):
-            raise self._lost()
-        by_ref = {hit["sort"][1]: hit.get("matched_queries", {}) for hit in hits}
-        for row, ref in enumerate(refs.tolist()):
-            for name, score in by_ref.get(ref, {}).items():
-                scores[row, int(name)] = score
+        for column, answer in enumerate(answers):
+            found = dict(zip(*_summed([answer]), strict=True))
+            scores[:, column] = [found.get(ref, 0) for ref in refs]
         return scores
 
-    def _body(self, clauses: Sequence[Json], size: int, among: Ints | None) -> Json:
+    def with_rarity(self, terms: Sequence[str], k: int) -> tuple[Ranking, Floats]:
+        """`View.keywords`, in one request."""
+        holders = self._holders = self._holders if len(self._holders) < _TERMS_KEPT else {}
+        unknown = [term for term in ("", *terms) if term not in holders]
+        tests = [{"term": {"chunks": term}} if term else {"exists": {"field": "chunks"}} for term in unknown]
+        counting = [
+            {"size": 0, "track_total_hits": True, "query": {"bool": {"filter": [test, *self._filters]}}}
+            for test in tests
+        ]
+        answers = self._ask(counting + ([self._best(terms, k, "chunks")] if terms and k > 0 else []))
+        holders.update(
+            (term, each["hits"]["total"]["value"]) for term, each in zip(unknown, answers, strict=False)
+        )
+        counts = np.array([holders[term] for term in terms], np.float32)
+        return _summed(answers[len(unknown) :]), np.log1p((holders[""] - counts + 0.5) / (counts + 0.5))
+
+    def _best(self, terms: Sequence[str], size: int, kind: Kind, among: Ints | None = None) -> Json:
         filters = self._filters if among is None else [*self._filters, {"terms": {"ref": among.tolist()}}]
+        clauses = [{"term": {kind: term}} for term in terms]
         return {
             "query": {"bool": {"must": {"bool": {"should": clauses}}, "filter": filters}},
             "size": min(size, MOST_HITS),
@@ -83,26 +84,31 @@ class Keywords:
             "track_total_hits": False,
         }
 
-    def _hits(self, bodies: Sequence[Json]) -> list[Json]:
-        """Of all the searches together. An index that lost the version would otherwise just find nothing."""
+    def _ask(self, bodies: Sequence[Json]) -> list[Json]:
+        """With the marker, from the same copy of the index: one that lacks the version would find nothing."""
         if not bodies:
             return []
-        marker = {"size": 0, "query": self._marker}
-        lines = b"".join(b"{}\n%b\n" % orjson.dumps(body) for body in (*bodies, marker))
-        path = f"/{self._index}/_msearch?filter_path={','.join(f'responses.{part}' for part in _WANTED)}"
-        answer = self._search.request("POST", path, lines)
-        *searches, marked = answer["responses"] if answer else [{"status": 404}]
-        if marked["status"] == 404 or not self._search.whole(marked)["hits"]["total"]["value"]:
-            raise self._lost()
-        return [hit for search in searches for hit in _listed(self._search.whole(search))]
-
-    def _lost(self) -> UnavailableError:
-        return UnavailableError(
+        for header in ({"preference": secrets.token_hex(4)}, PRIMARY):
+            lines = b"\n".join(
+                orjson.dumps(line) for body in (*bodies, self._marker) for line in (header, body)
+            )
+            answer = self._search.request(
+                "POST", f"/{self._index}/_msearch", f"{lines.decode()}\n", filter_path=_WANTED
+            )
+            *searches, marked = answer["responses"] if answer else [{"status": 404}]
+            if marked["status"] != 404 and self._search.whole(marked)["hits"]["total"]["value"]:
+                return list(map(self._search.whole, searches))
+        raise UnavailableError(
             f"OpenSearch does not hold this version in {self._index}; "
             "check that its URL is the publisher's, or run `psirag index` to write it again"
         )
 
 
-def _listed(answer: Json) -> list[Json]:
-    """`filter_path` leaves out what is empty."""
-    return list(answer.get("hits", {}).get("hits", ()))
+def _summed(answers: Sequence[Json]) -> Ranking:
+    totals = Counter[int]()
+    for answer in answers:
+        for hit in answer.get("hits", {}).get("hits", ()):  # `filter_path` leaves out what is empty
+            totals[hit["sort"][1]] += hit["sort"][0]
+    refs, scores = np.fromiter(totals, np.int64), np.fromiter(totals.values(), np.float32)
+    order = np.lexsort((refs, -scores))
+    return Ranking(refs[order], scores[order])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from psycopg import errors, sql
+from psycopg import errors
 
 from psirag_ops.errors import PsiragError
 from psirag_ops.keys import hash63
@@ -23,14 +23,11 @@ def migrate(connection: Connection, database: Database) -> None:
         _require_pgvector(connection)
         # IF NOT EXISTS would still ask for the right to create one.
         if not connection.value("SELECT true FROM pg_namespace WHERE nspname = %s", database.schema):
-            connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(database.schema)))
-        database.enter_schema(connection)
+            connection.execute(f"CREATE SCHEMA {database.quoted}")
+        database.configure(connection, {})  # pgvector's schema may be new
         # A schema that this role may not use is passed over on the search path without a word.
-        connection.execute(
-            sql.SQL(
-                "CREATE TABLE IF NOT EXISTS {} (number int PRIMARY KEY, applied timestamptz DEFAULT now())"
-            ).format(sql.Identifier(database.schema, "migrations"))
-        )
+        columns = "number int PRIMARY KEY, applied timestamptz DEFAULT now()"
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {database.quoted}.migrations ({columns})")
         applied = {number for (number,) in connection.execute("SELECT number FROM migrations")}
         if not applied <= files.keys():
             raise PsiragError(f"a later release has migrated corpus {database.name!r}; upgrade psirag-ops")

@@ -1,52 +1,41 @@
 """Keeping the OpenSearch index equal to the rows in Postgres.
 
 Only committed rows are sent, so sending any again is harmless. A marker document, written last, says
-which step the index has caught up with and which versions it holds whole. Readers ask for it every time.
+which step the index has caught up with and which versions it holds whole. Queries ask for it every time.
 """
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+import logging
+import re
+import secrets
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 
 from psirag_ops.arrays import Ints
-from psirag_ops.errors import UnavailableError
+from psirag_ops.errors import PsiragError, UnavailableError
+from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.protocol import BM25_B, BM25_K1
-from psirag_ops.store.server.keywords import MOST_HITS, index_name
-from psirag_ops.store.server.opensearch import OpenSearch
+from psirag_ops.store.server.keywords import MOST_HITS, PRIMARY, index_name
+from psirag_ops.store.server.opensearch import Json, OpenSearch
 from psirag_ops.store.server.postgres import Connection
 
-_BULK_BYTES = 2 << 20
-_SENDERS = 2
-
+_BULK_DOCUMENTS, _SENDERS = 2000, 2
 _TERMS = {"type": "text", "analyzer": "whitespace", "index_options": "freqs"}
 _KEYS = {"type": "keyword", "doc_values": False}
-_DEFINITION = {
-    "settings": {
-        "auto_expand_replicas": "0-1",
-        "refresh_interval": -1,
-        "max_result_window": MOST_HITS,
-        "max_terms_count": MOST_HITS,
-        "mapping.nested_objects.limit": MOST_HITS,
-        "similarity.default": {"type": "BM25", "k1": BM25_K1, "b": BM25_B},
-    },
-    "mappings": {
-        "dynamic": "strict",
-        "properties": {
-            "ref": {"type": "long"},
-            "versions": {"type": "integer_range", "doc_values": False},
-            # A field for each kind, so that each has its own BM25 statistics.
-            "chunks": _TERMS,
-            "abstracts": _TERMS,
-            "readers": _KEYS,
-            "audiences": {"type": "nested", "properties": {"readers": _KEYS}},
-            "tags": _KEYS,
-            "at_least": _KEYS,
-            "at_most": _KEYS,
-            # The marker's.
-            "through": {"type": "integer"},
-            "pins": _KEYS,
-        },
-    },
+_SETTINGS = {
+    "refresh_interval": -1,
+    "max_result_window": MOST_HITS,
+    "max_terms_count": MOST_HITS,
+    "mapping.nested_objects.limit": MOST_HITS,
+    "similarity.default": {"type": "BM25", "k1": BM25_K1, "b": BM25_B},
+}
+_FIELDS = {
+    "ref": {"type": "long"},
+    "versions": {"type": "integer_range", "doc_values": False},
+    **dict.fromkeys(("chunks", "abstracts"), _TERMS),  # apart, so that each kind has its own BM25 statistics
+    **dict.fromkeys(("readers", "tags", "at_least", "at_most", "pins"), _KEYS),
+    "audiences": {"type": "nested", "properties": {"readers": _KEYS}},
+    "through": {"type": "integer"},
 }
 _CHANGED = """
     COPY (
@@ -55,77 +44,128 @@ _CHANGED = """
         FROM nodes JOIN bodies USING (key) WHERE changed > %s AND NOT isempty(versions)
     ) TO STDOUT BINARY
 """
+_log = logging.getLogger(__name__)
 
 
 class Mirror:
+    """An index names its owner, as server/database, since several databases may share a cluster."""
+
     def __init__(self, connection: Connection, search: OpenSearch, name: str) -> None:
-        self._connection = connection
-        self._search = search
+        self._connection, self._search, self._name = connection, search, name
+        self._server = connection.value("SELECT system_identifier || '/' FROM pg_control_system()")
+        own = connection.value("SELECT oid::text FROM pg_database WHERE datname = current_database()")
+        self._owner = self._server + own
         self._index = index_name(name, connection.value("SELECT token FROM corpus"))
 
     def catch_up(self) -> None:
-        """Send what the index lacks. If it is then not as it should be, build it again."""
+        """Send what the index lacks. One that queries may be using is mended in place, and never deleted."""
+        owners = self.remove_abandoned()
+        if (owner := owners.get(self._index)) and owner != self._owner:  # this database is a copy of that one
+            self._index = index_name(self._name, secrets.token_hex(4))
+        marker = (self._request("GET", "/_doc/marker", **PRIMARY) or {}).get("_source")
+        if not marker:
+            self._create()
+            self.name_others()
+        elif not owner:
+            self._request("PUT", "/_mapping", {"_meta": {"owner": self._owner}})
+
         last = self._connection.value("SELECT last_step FROM corpus")
-        kept = dict[int, int](
-            self._connection.execute("SELECT step, pin FROM versions ORDER BY step").fetchall()
-        )
-        marker = (self._search.request("GET", f"/{self._index}/_doc/marker") or {}).get("_source")
-        # A marker from the future means that Postgres was restored from a backup.
-        if not (marker and marker["through"] <= last and self._send(marker["through"], kept)):
-            self.drop()
-            self._search.request("PUT", f"/{self._index}", _DEFINITION)
-            if not self._send(0, kept):
-                raise UnavailableError(
-                    f"OpenSearch lost documents of {self._index} while they were written; "
-                    "check its health, then run `psirag index` again"
-                )
-        elif marker == {"through": last, "pins": list(kept.values())}:
-            return
-        marker = {"through": last, "pins": list(kept.values())}
-        self._search.request("PUT", f"/{self._index}/_doc/marker?refresh=true", marker)
+        if (through := marker["through"] if marker else 0) < last:
+            self._send(through)
+        if through > last or not self._is_whole():  # a later step means that Postgres was restored
+            self._mend()
+        pins = self._connection.value("SELECT ARRAY(SELECT pin FROM versions ORDER BY step)")
+        if marker != (current := {"through": last, "pins": pins}):
+            self._request("PUT", "/_doc/marker", current, refresh="true")
+            self._connection.execute("UPDATE corpus SET token = %s", (self._index.rpartition("-")[2],))
 
     def count(self, step: int) -> int:
-        answer = self._search.request(
-            "POST", f"/{self._index}/_count", {"query": {"term": {"versions": step}}}
-        )
+        answer = self._request("POST", "/_count", {"query": {"term": {"versions": step}}}, **PRIMARY)
         return int(answer["count"]) if answer else 0
 
     def delete(self, keys: Ints) -> None:
-        self._bulk(b'{"delete":{"_id":"%d"}}\n' % key for key in keys)
+        self._bulk((f'{{"delete":{{"_id":"{key}"}}}}', None) for key in keys.tolist())
 
     def drop(self) -> None:
-        self._search.request("DELETE", f"/{self._index}")
+        if self.remove_abandoned().get(self._index) in (None, self._owner):
+            self._request("DELETE", "")
 
-    def _send(self, since: int, steps: Iterable[int]) -> bool:
-        """Whether both servers then count the same nodes in each of `steps`."""
+    def remove_abandoned(self) -> dict[str, str | None]:
+        """Delete the indexes of this corpus's earlier schemas. Returns the owner of each that is left."""
+        listing = self._search.request("GET", f"/{index_name(self._name, '*')}/_mapping") or {}
+        others = {
+            self._server + str(oid) for (oid,) in self._connection.execute("SELECT oid FROM pg_database")
+        }
+        owners = {}
+        for index in filter(re.compile(index_name(self._name, "[0-9a-f]{8}")).fullmatch, listing):
+            owner = listing[index]["mappings"].get("_meta", {}).get("owner")
+            ours = owner and owner.startswith(self._server) and owner not in others - {self._owner}
+            if ours and index != self._index:
+                self._search.request("DELETE", f"/{index}")
+            else:
+                owners[index] = owner
+        return owners
+
+    def name_others(self) -> None:
+        for index, owner in self.remove_abandoned().items():
+            if index != self._index and not (owner or "").startswith(self._server):
+                _log.warning(
+                    "OpenSearch also holds %s; if no other Postgres server uses it, delete it", index
+                )
+
+    def _create(self, copies: int = 2) -> None:
+        self._request("DELETE", "")  # it has no marker, so no query can be using it
+        mappings = {"dynamic": "strict", "properties": _FIELDS, "_meta": {"owner": self._owner}}
+        settings = _SETTINGS | {"auto_expand_replicas": f"0-{copies - 1}"}
+        try:
+            self._request("PUT", "", {"settings": settings, "mappings": mappings})
+        except PsiragError as error:
+            # A cluster that balances its zones takes only a copy for each, and says how many it has.
+            zones = re.search(r"awareness attributes \[(\d+)\]", str(error))
+            if not zones or int(zones[1]) == copies:
+                raise
+            self._create(int(zones[1]))
+
+    def _is_whole(self) -> bool:
+        counting = "SELECT count(*) FROM nodes WHERE versions @> %s::integer"
+        return all(
+            (held := self.count(step)) == sum(Manifest.parse(manifest).layers)
+            or held == self._connection.value(counting, step)  # Postgres is damaged, which `verify` reports
+            for step, manifest in self._connection.execute(
+                "SELECT step, manifest::text FROM versions"
+            ).fetchall()
+        )
+
+    def _mend(self) -> None:
+        """Send every row again under a new stamp, and delete the documents that then lack it."""
+        _log.warning("OpenSearch's index %s differs from Postgres, so it is being written again", self._index)
+        self._send(0, f'"through":{(stamp := -1 - secrets.randbits(30))},')
+        strays = {"bool": {"must_not": [{"term": {"through": stamp}}, {"ids": {"values": ["marker"]}}]}}
+        self._request("POST", "/_delete_by_query", {"query": strays}, refresh="true", **PRIMARY)
+        if not self._is_whole():
+            raise UnavailableError(
+                f"OpenSearch lost documents of {self._index} while they were written; "
+                "check its health, then run `psirag index` again"
+            )
+
+    def _send(self, since: int, stamp: str = "") -> None:
         with self._connection.cursor().copy(_CHANGED, (since,)) as copy:
-            copy.set_types(["int8", "bytea", "bytea"])
+            copy.set_types(["int8", "text", "text"])
             self._bulk(
-                b'{"index":{"_id":"%d"}}\n{"versions":%b,%b\n' % (key, versions, document[1:])
+                (f'{{"index":{{"_id":"{key}"}}}}', f'{{{stamp}"versions":{versions},{document[1:]}')
                 for key, document, versions in copy.rows()
             )
-        counting = "SELECT count(*) FROM nodes WHERE versions @> %s::integer"
-        return all(self.count(step) == self._connection.value(counting, step) for step in steps)
 
-    def _bulk(self, actions: Iterable[bytes]) -> None:
+    def _bulk(self, actions: Iterable[tuple[str, str | None]]) -> None:
+        actions, sending = iter(actions), list[Future[None]]()
         with ThreadPoolExecutor(_SENDERS) as senders:
-            sending = deque[Future[None]]()
-            for batch in _batches(actions):
+            while batch := list(islice(actions, _BULK_DOCUMENTS)):
                 sending.append(senders.submit(self._search.bulk, self._index, batch))
                 if len(sending) > _SENDERS:
-                    sending.popleft().result()
-            for sent in sending:
-                sent.result()
-        self._search.request("POST", f"/{self._index}/_refresh")
+                    sending.pop(0).result()
+        for sent in sending:
+            sent.result()
+        self._request("POST", "/_refresh")
 
-
-def _batches(actions: Iterable[bytes]) -> Iterator[list[bytes]]:
-    batch, size = [], 0
-    for action in actions:
-        batch.append(action)
-        size += len(action)
-        if size > _BULK_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    def _request(self, method: str, path: str, body: Json | None = None, **options: str) -> Json | None:
+        return self._search.request(method, f"/{self._index}{path}", body, **options)

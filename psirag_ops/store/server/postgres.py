@@ -1,17 +1,23 @@
 """Connecting to a corpus's schema, and saying why Postgres failed without repeating a password."""
 
-from collections.abc import Iterator, Mapping
+import struct
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+import numpy as np
+import orjson
 import psycopg
+from pgvector.psycopg import register_vector
 from psycopg import errors, pq
 from psycopg.abc import PQGen
+from psycopg.adapt import Dumper
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import TupleRow
+from psycopg.types.json import set_json_loads
 
+from psirag_ops.arrays import Ints
 from psirag_ops.errors import InputError, PsiragError, UnavailableError
-from psirag_ops.store.server.binary import register_dumpers
 
 T = TypeVar("T")
 SCHEMA_PREFIX = "psirag_"
@@ -24,10 +30,13 @@ _DEFAULTS = {
     "keepalives_interval": "5",
     "keepalives_count": "3",
 }
-_SEARCH_PATH = """
-    SELECT set_config('search_path', concat_ws(',', quote_ident(%s),
+_SETTINGS = {"default_transaction_isolation": "read committed", "idle_session_timeout": "0", "jit": "off"}
+_CONFIGURE = """
+    SELECT set_config(name, value, false), set_config('search_path', concat_ws(',', quote_ident(%s),
         (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'vector')), false)
+    FROM unnest(%s::text[], %s::text[]) s(name, value)
 """
+_BIGINT = psycopg.postgres.types["int8"]
 
 
 class Connection(psycopg.Connection[TupleRow]):
@@ -43,15 +52,20 @@ class Connection(psycopg.Connection[TupleRow]):
             self.pgconn.finish()
             raise errors.ConnectionTimeout(f"no reply in {self.patience} s") from None
 
+    def register_types(self) -> None:
+        """A `HalfVector` is then a `halfvec`, and a NumPy array a `bigint[]`. It needs the extension."""
+        register_vector(self)
+        self.adapters.register_dumper(np.ndarray, _BigintsDumper)
+        set_json_loads(orjson.loads, self)
+
     def value(self, query: str, *parameters: Any) -> Any:
         """The first column of the first row, or None."""
-        row = self.execute(query, parameters or None).fetchone()
+        row = self.execute(query, parameters or None, binary=True).fetchone()
         return row[0] if row else None
 
-    def advisory_lock(self, key: int) -> bool:
-        """Waits just long enough for a killed publisher's session to end, or for searches to finish."""
+    def advisory_lock(self, key: int, seconds: float) -> bool:
         with suppress(errors.LockNotAvailable), self.transaction():
-            self.execute("SET LOCAL lock_timeout = '2s'")
+            self.execute(f"SET LOCAL lock_timeout = '{seconds}s'")
             self.execute("SELECT pg_advisory_lock(%s)", (key,))
             return True
         return False
@@ -61,26 +75,20 @@ class Database:
     def __init__(self, url: str, name: str) -> None:
         self.name = name
         self.schema = SCHEMA_PREFIX + name
-        self._parameters: dict[str, Any] = _DEFAULTS | _parse(url) | {"client_encoding": "UTF8"}
+        self.quoted = psycopg.sql.Identifier(self.schema).as_string()
+        fixed = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": 1}
+        self.parameters: dict[str, Any] = _DEFAULTS | _parse(url) | fixed
 
     def connect(self, settings: Mapping[str, str]) -> Connection:
-        connection = Connection.connect(autocommit=True, prepare_threshold=1, **self._parameters)
-        try:
-            connection.patience = int(self._parameters["connect_timeout"]) or None
-            register_dumpers(connection)
-            connection.execute(
-                "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) s(name, value)",
-                (list(settings), list(settings.values())),
-            )
-            self.enter_schema(connection)
-        except BaseException:
-            connection.close()
-            raise
-        connection.patience = None
+        connection = Connection.connect(**self.parameters)
+        self.configure(connection, settings)
         return connection
 
-    def enter_schema(self, connection: Connection) -> None:
-        connection.execute(_SEARCH_PATH, (self.schema,))
+    def configure(self, connection: Connection, settings: Mapping[str, str]) -> None:
+        """Also puts the corpus's schema and pgvector's on the search path."""
+        connection.patience, settings = int(self.parameters["connect_timeout"]), _SETTINGS | dict(settings)
+        connection.execute(_CONFIGURE, (self.schema, list(settings), list(settings.values())))
+        connection.patience = None
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -91,14 +99,40 @@ class Database:
                 f"Postgres refused: {_cause(error)}. docs/stores.md lists the grants that each role needs"
             ) from None
         except (psycopg.OperationalError, psycopg.InterfaceError) as error:
-            raise UnavailableError(
-                f"Postgres is unavailable: {_cause(error)}. Check the server and its URL, then try again"
-            ) from None
+            advice = "Check the server and its URL, then try again"
+            if "password" in str(error):
+                advice = "Set PSIRAG_POSTGRES and PSIRAG_OPENSEARCH to the URLs, with their passwords"
+            raise UnavailableError(f"Postgres is unavailable: {_cause(error)}. {advice}") from None
         except psycopg.Error as error:
             raise PsiragError(
                 f"Postgres failed on corpus {self.name!r}: {_cause(error)}. "
                 "docs/stores.md says what the store needs of the server"
             ) from None
+
+
+def bigints(values: Iterable[int]) -> Ints:
+    """A `bigint[]` parameter."""
+    return np.fromiter(values, np.int64)
+
+
+def packed(*columns: str) -> str:
+    """SQL that aggregates integer columns into one value, which `unpack` reads without a Python loop."""
+    return f"string_agg({' || '.join(f'int8send({column})' for column in columns)}, '')"
+
+
+def unpack(value: bytes | None, columns: int = 1) -> Ints:
+    """A row for each column."""
+    return np.frombuffer(value or b"", ">i8").astype(np.int64).reshape(-1, columns).T
+
+
+class _BigintsDumper(Dumper):
+    format = pq.Format.BINARY
+    oid = _BIGINT.array_oid
+
+    def dump(self, values: Ints) -> bytes:
+        elements = np.empty(len(values), [("length", ">i4"), ("value", ">i8")])
+        elements["length"], elements["value"] = 8, values
+        return struct.pack(">5i", 1, 0, _BIGINT.oid, len(values), 1) + elements.tobytes()
 
 
 def _parse(url: str) -> dict[str, Any]:

@@ -1,42 +1,44 @@
 """Publishing versions of one corpus to Postgres and OpenSearch."""
 
-from collections.abc import Collection, Mapping
-from contextlib import ExitStack
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
-from functools import partial
 from typing import Self
 
-from psycopg import sql
+import pyarrow as pa
 
 from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.keys import hash63
 from psirag_ops.store.manifest import Manifest, Status
-from psirag_ops.store.nodes import Nodes
-from psirag_ops.store.protocol import OVERTAKEN
-from psirag_ops.store.server.binary import bigints
-from psirag_ops.store.server.collect import collect
+from psirag_ops.store.protocol import View
+from psirag_ops.store.publisher import OVERTAKEN
+from psirag_ops.store.rows import Rows
+from psirag_ops.store.scope import OPERATOR
+from psirag_ops.store.server.collect import collect, forget_removed, remove_incomplete
 from psirag_ops.store.server.migrate import migrate
 from psirag_ops.store.server.mirror import Mirror
 from psirag_ops.store.server.opensearch import OpenSearch
-from psirag_ops.store.server.postgres import Database
-from psirag_ops.store.server.rows import write_rows
-from psirag_ops.store.server.sketch import write_sketch
+from psirag_ops.store.server.pool import Pool
+from psirag_ops.store.server.postgres import Connection, Database, bigints
+from psirag_ops.store.server.rows import RowWriter, write_encoder
 from psirag_ops.store.server.store import read_status
-from psirag_ops.store.server.vectors import add_vectors, create_vectors, vector_keys
+from psirag_ops.store.server.vectors import index_vectors
+from psirag_ops.store.server.view import ServerView, Version
+from psirag_ops.tables import DOCUMENTS
 
 _SETTINGS = {
     "statement_timeout": "0",
-    "idle_session_timeout": "0",
     "idle_in_transaction_session_timeout": "0",
-    "default_transaction_isolation": "read committed",
     "lock_timeout": "2min",
-    "jit": "off",
     # The lock ends with the session, so the server must notice a dead publisher, even in an index build.
     "client_connection_check_interval": "500ms",
     "tcp_keepalives_idle": "15",
     "tcp_keepalives_interval": "5",
     "tcp_keepalives_count": "3",
 }
+_BRIEFLY = 2  # seconds: enough for a killed publisher's session to end, or for searches to finish
+ERASURE_WAIT = 120
 
 
 class ServerPublisher:
@@ -44,20 +46,19 @@ class ServerPublisher:
 
     def __init__(self, postgres: str, opensearch: str, name: str) -> None:
         self._database = Database(postgres, name)
-        self._connect = partial(self._database.connect, _SETTINGS)
         self._search = OpenSearch(opensearch, timeout=120, patience=60)
 
     def __enter__(self) -> Self:
         with self._database.explained(), ExitStack() as stack:
             stack.callback(self._search.close)
-            self._connection = self._connect()
-            stack.callback(self._connection.close)
-            if not self._connection.advisory_lock(hash63(self._database.schema)):
+            self._connection = stack.enter_context(closing(self._connect()))
+            if not self._connection.advisory_lock(hash63(self._database.schema), _BRIEFLY):
                 raise ConflictError(
                     f"another run is publishing corpus {self._database.name!r} to this database; "
                     "wait for it to finish, or give this corpus another --name"
                 )
             migrate(self._connection, self._database)
+            self._connection.register_types()
             self._mirror = Mirror(self._connection, self._search, self._database.name)
             self._opened = stack.pop_all()
         return self
@@ -69,77 +70,151 @@ class ServerPublisher:
         with self._database.explained():
             return read_status(self._connection, self._database)
 
-    def stage(self, manifest: Manifest, nodes: Nodes) -> None:
+    def stage(self, manifest: Manifest, rows: Rows) -> None:
         if (status := self.status()) and manifest.version <= status.versions[-1].version:
             raise ConflictError(f"another run has published version {manifest.version}; run this one again")
         connection = self._connection
         with self._database.explained():
             self._mirror.catch_up()  # a server that is down or refuses is better found before the long part
-            keys, vectors = vector_keys(nodes), self._last_vectors(manifest)
-            if vectors and not add_vectors(self._connect, vectors, nodes, keys):
-                vectors = None
+            base, base_vectors = self._base(manifest)
             with connection.transaction():
                 step = connection.value("UPDATE corpus SET last_step = last_step + 1 RETURNING last_step")
-                vectors = vectors or create_vectors(connection, nodes, keys, step)
-                write_rows(connection, nodes.table, keys, step)
-                connection.execute("UPDATE versions SET state = 'removed' WHERE state = 'staged'")
-                connection.execute(
-                    "INSERT INTO versions (step, version, vectors, manifest) VALUES (%s, %s, %s, %s)",
-                    (step, manifest.version, vectors, manifest.model_dump_json()),
+                connection.execute(f"CREATE TABLE vectors_{step} (LIKE vectors INCLUDING STORAGE)")
+                RowWriter(connection, step).write(rows, f"vectors_{step}", base)
+                write_encoder(connection, manifest.encoder_file, rows.encoder_file)
+                unfinished = connection.execute(
+                    "UPDATE versions SET state = 'removed' WHERE state = 'staged'"
                 )
-                write_sketch(connection, nodes, keys, step)
-            collect(self._connection, self._mirror)
+                connection.execute(  # it has no table of vectors until they are indexed
+                    "INSERT INTO versions (step, version, vectors, manifest) VALUES (%s, %s, '', %s)",
+                    (step, manifest.version, manifest.model_dump_json()),
+                )
+            vectors = index_vectors(connection, self._connect, step, base_vectors, manifest)
+            connection.execute("UPDATE versions SET vectors = %s WHERE step = %s", (vectors, step))
+            if unfinished.rowcount:
+                forget_removed(connection, _BRIEFLY)
+                collect(connection, self._mirror)
+            self._mirror.catch_up()
 
     def counts(self, version: int) -> Mapping[str, int]:
+        """Only the rows that this version wrote are looked up in the other tables."""
         with self._database.explained():
-            step, vectors = self._find(version)
-            joins = {"postgres": "bodies USING (key)", "pgvector": f"{vectors} v ON v.key = nodes.vector"}
-            counting = "SELECT count(*) FROM nodes JOIN {} WHERE versions @> %s::integer"
-            counts = {part: self._connection.value(counting.format(on), step) for part, on in joins.items()}
-            return counts | {"opensearch": self._mirror.count(step)}
-
-    def switch(self, version: int, *, expected: int | None, refreshed: datetime) -> None:
-        """Also repairs OpenSearch if it has lost documents, even when `version` is live already."""
-        with self._database.explained():
-            step, _ = self._find(version)
-            self._mirror.catch_up()
-            moved = self._connection.execute(
-                """WITH moved AS (
-                       UPDATE corpus SET live = %s, refreshed = %s
-                       WHERE (SELECT version FROM versions WHERE step = live) IS NOT DISTINCT FROM %s
-                       RETURNING live)
-                   UPDATE versions SET state = 'published' FROM moved WHERE step = live""",
-                (step, refreshed, expected),
+            step, _, vectors, *_ = self._find(version)
+            whole = (
+                "count(*) FILTER (WHERE changed <> {} OR (SELECT true FROM {} t WHERE t.key = n.{}))".format
             )
-        if not moved.rowcount:
-            raise ConflictError(OVERTAKEN)
+            query = f"SELECT {whole(step, 'bodies', 'key')}, {whole(step, vectors, 'vector')} FROM nodes n"
+            nodes, embedded = self._connection.execute(f"{query} WHERE versions @> {step}").fetchall()[0]
+            return {"postgres": nodes, "pgvector": embedded, "opensearch": self._mirror.count(step)}
 
-    def retain(self, versions: Collection[int]) -> None:
-        """The rows of a version that is still being read stay until a later call."""
+    def verify(self, version: int, *, thorough: bool) -> list[str]:
+        """`switch` mends OpenSearch from Postgres, so only `thorough` reports on it."""
+        with self._database.explained():
+            step, _, vectors, stored, _ = self._find(version)
+            manifest = Manifest.parse(stored)
+
+            def lacking(table: str, count: int) -> int:
+                return count - int(
+                    self._connection.value(f"SELECT count(*) FROM {table} WHERE versions @> {step}")
+                )
+
+            nodes = sum(manifest.layers)
+            if thorough or lacking("nodes", nodes):
+                remove_incomplete(self._connection, step, vectors)
+            stored = self._connection.value(
+                "SELECT true FROM encoder_files WHERE name = %s", manifest.encoder_file
+            )
+            damage = {
+                "nodes in Postgres": lacking("nodes", nodes),
+                "documents in Postgres": manifest.format > 1 and lacking("documents", manifest.documents),
+                "encoder file in Postgres": int(bool(manifest.encoder_file and not stored)),
+                "nodes in OpenSearch": thorough and nodes - self._mirror.count(step),
+            }
+        return [f"version {version} lacks {count:,} {what}" for what, count in damage.items() if count > 0]
+
+    @contextmanager
+    def view(self, version: int) -> Iterator[View]:
+        """It needs no pin, since only this publisher removes versions."""
+        with self._database.explained():
+            found = self._find(version)
+        with closing(Pool(self._database, 4, timeout=120)) as pool:
+            yield ServerView(pool, self._search, self._database.name, found, OPERATOR)
+
+    def documents(self, version: int) -> pa.Table:
+        with (
+            self._database.explained(),
+            self._connection.transaction(),
+            self._connection.cursor("kept") as cursor,
+        ):
+            cursor.execute(
+                f"SELECT fields, metadata FROM documents WHERE versions @> {self._find(version).step}"
+            )
+            batches = [
+                pa.RecordBatch.from_pylist(
+                    [fields | {"metadata": stored} for fields, stored in rows], DOCUMENTS
+                )
+                for rows in iter(lambda: cursor.fetchmany(10_000), [])
+            ]
+        return pa.Table.from_batches(batches, DOCUMENTS).sort_by("id")
+
+    def switch(self, manifest: Manifest, *, expected: int | None, refreshed: datetime) -> None:
+        """Also mends OpenSearch if it has lost documents, even when the version is live already."""
+        with self._database.explained():
+            step = self._find(manifest.version).step
+            self._mirror.catch_up()
+            with self._connection.transaction():
+                moved = self._connection.execute(
+                    """WITH moved AS (
+                           UPDATE corpus SET live = %s, refreshed = %s
+                           WHERE (SELECT version FROM versions WHERE step = live) IS NOT DISTINCT FROM %s
+                           RETURNING live)
+                       UPDATE versions SET state = 'published', manifest = %s FROM moved WHERE step = live""",
+                    (step, refreshed, expected, manifest.model_dump_json()),
+                )
+                if not moved.rowcount:
+                    raise ConflictError(OVERTAKEN)
+                self._connection.execute("CALL follow_live()")
+
+    def retain(self, versions: Collection[int], *, erase: bool = False) -> None:
+        """A version that is being read stays until a later call. `erase` waits for it, and else fails."""
         with self._database.explained():
             self._connection.execute(
                 """UPDATE versions SET state = 'removed' FROM corpus
                    WHERE step IS DISTINCT FROM live AND version <> ALL(%s)""",
                 (bigints(versions),),
             )
+            read = forget_removed(self._connection, ERASURE_WAIT if erase else _BRIEFLY)
             collect(self._connection, self._mirror)
+            if erase:
+                self._mirror.name_others()
+        if read and erase:
+            raise ConflictError(
+                f"version {read[0]} is still being read after {ERASURE_WAIT} s, so it is not erased yet; "
+                "let that query finish or stop its program, then run `psirag gc` again"
+            )
+        for version in read:
+            message = "version %d is still being read, so its rows stay until the next refresh or gc"
+            logging.getLogger(__name__).warning(message, version)
 
     def drop(self) -> None:
-        """Remove the whole corpus from both servers. Nothing else may be called afterwards."""
         with self._database.explained():
             self._mirror.drop()
-            schema = sql.Identifier(self._database.schema)
-            self._connection.execute(sql.SQL("DROP SCHEMA {} CASCADE").format(schema))
+            self._connection.execute(f"DROP SCHEMA {self._database.quoted} CASCADE")
 
-    def _find(self, version: int) -> tuple[int, str]:
-        found = self._connection.execute(
-            "SELECT step, vectors FROM versions WHERE version = %s AND state <> 'removed'", (version,)
-        ).fetchone()
-        if not found:
+    def _connect(self) -> Connection:
+        return self._database.connect(_SETTINGS)
+
+    def _find(self, version: int) -> Version:
+        query = """SELECT step, pin, vectors, manifest::text, token FROM versions, corpus
+            WHERE version = %s AND state <> 'removed' AND vectors <> ''"""
+        if not (found := self._connection.execute(query, (version,)).fetchone()):
             raise PsiragError(f"Postgres does not hold version {version}; `psirag status` lists those kept")
-        return found[0], found[1]
+        return Version(*found)
 
-    def _last_vectors(self, manifest: Manifest) -> str | None:
-        """The newest table of vectors from the same encoder."""
-        versions = self._connection.execute("SELECT vectors, manifest::text FROM versions ORDER BY step DESC")
-        return next((name for name, of in versions if Manifest.parse(of).encoder == manifest.encoder), None)
+    def _base(self, manifest: Manifest) -> tuple[int | None, str | None]:
+        """The newest step whose table of vectors can take this version's, and that table."""
+        query = "SELECT step, vectors, manifest::text FROM versions WHERE vectors <> '' ORDER BY step DESC"
+        for step, table, stored in self._connection.execute(query):
+            if Manifest.parse(stored).encoder.dimensions == manifest.encoder.dimensions:
+                return step, table
+        return None, None

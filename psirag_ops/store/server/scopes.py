@@ -1,16 +1,43 @@
-"""A scope as a condition for each server, and the encodings that rows must share with those conditions."""
+"""A scope as filters for both servers, and the encodings that rows must share with those filters."""
 
+import math
 import struct
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from psirag_ops.keys import digest
 from psirag_ops.store.scope import OneOf, Scope
-from psirag_ops.store.server.binary import bigints
 from psirag_ops.store.server.opensearch import Json
 
 EVERYBODY = 0
 _SHORT_LIST = 100
+
+
+class Filter(NamedTuple):
+    """One test in both servers' languages. It holds only hashes and numbers, never a caller's text."""
+
+    sql: str
+    """A condition on `nodes n`."""
+    search: Json
+
+
+def filters(scope: Scope) -> Iterator[Filter]:
+    """A node is in scope if it passes them all."""
+    if scope.groups is not None:
+        groups = [EVERYBODY, *group_keys(scope.groups)]
+        yield _any_of("readers", groups)
+        excluding = {"bool": {"must_not": {"terms": {"audiences.readers": groups}}}}
+        yield Filter(
+            f"""(n.audiences IS NULL OR NOT EXISTS (SELECT FROM jsonb_array_elements(n.audiences) a
+                WHERE NOT a ?| {_array(groups)}::text[]))""",
+            {"bool": {"must_not": {"nested": {"path": "audiences", "query": excluding}}}},
+        )
+    for condition in scope.conditions:
+        if isinstance(condition, OneOf):
+            yield _any_of("tags", sorted(condition.tags))
+        else:
+            yield _between("at_least", condition.field, condition.low, math.inf)
+            yield _between("at_most", condition.field, -math.inf, condition.high)
 
 
 def ref_of(node_id: str) -> int:
@@ -29,48 +56,19 @@ def bound_term(field: int, value: float) -> str:
     return f"{field:016x}{bits ^ (2**64 - 1 if bits >> 63 else 2**63):016x}"
 
 
-def sql_condition(scope: Scope) -> tuple[str, dict[str, Any]]:
-    """A condition on `nodes n`, and its parameters."""
-    tests, parameters = ["true"], dict[str, Any]()
-
-    def overlaps(column: str, name: str, values: Iterable[int]) -> str:
-        parameters[name] = bigints(values)
-        if len(parameters[name]) <= _SHORT_LIST:
-            return f"n.{column} && %({name})s"
-        # `&&` and its index both take the list's length for each row. This is hashed once.
-        return f"(SELECT bool_or(t IN (SELECT unnest(%({name})s))) FROM unnest(n.{column}) t)"
-
-    if scope.groups is not None:
-        tests.append(overlaps("readers", "groups", [EVERYBODY, *group_keys(scope.groups)]))
-        tests.append(
-            """(n.audiences IS NULL OR NOT EXISTS (SELECT FROM jsonb_array_elements(n.audiences) a
-                WHERE NOT a ?| (SELECT %(groups)s::text[])))"""
-        )
-    for number, condition in enumerate(scope.conditions):
-        if isinstance(condition, OneOf):
-            tests.append(overlaps("tags", f"tags{number}", condition.tags))
-        else:
-            parameters |= {f"{name}{number}": value for name, value in vars(condition).items()}
-            place = f"array_position(n.fields, %(field{number})s::bigint)"
-            tests.append(f"n.at_least[{place}] >= %(low{number})s AND n.at_most[{place}] <= %(high{number})s")
-    return " AND ".join(tests), parameters
+def _any_of(column: str, keys: list[int]) -> Filter:
+    sql = f"n.{column} && {_array(keys)}::bigint[]"
+    if len(keys) > _SHORT_LIST:  # `&&` and its index take the list's length for each row; this is hashed once
+        sql = f"(SELECT bool_or(t = ANY({_array(keys)}::bigint[])) FROM unnest(n.{column}) t)"
+    return Filter(sql, {"terms": {column: keys}})
 
 
-def search_filters(scope: Scope) -> list[Json]:
-    filters: list[Json] = []
-    if scope.groups is not None:
-        groups = [EVERYBODY, *group_keys(scope.groups)]
-        excluding = {"bool": {"must_not": {"terms": {"audiences.readers": groups}}}}
-        filters.append({"terms": {"readers": groups}})
-        filters.append({"bool": {"must_not": {"nested": {"path": "audiences", "query": excluding}}}})
-    for condition in scope.conditions:
-        if isinstance(condition, OneOf):
-            filters.append({"terms": {"tags": list(condition.tags)}})
-            continue
-        for name, low, high in (
-            ("at_least", condition.low, float("inf")),
-            ("at_most", float("-inf"), condition.high),
-        ):
-            limits = {"gte": bound_term(condition.field, low), "lte": bound_term(condition.field, high)}
-            filters.append({"range": {name: limits}})
-    return filters
+def _between(column: str, field: int, low: float, high: float) -> Filter:
+    return Filter(
+        f"n.{column}[array_position(n.fields, {field:d}::bigint)] BETWEEN '{low:.17g}' AND '{high:.17g}'",
+        {"range": {column: {"gte": bound_term(field, low), "lte": bound_term(field, high)}}},
+    )
+
+
+def _array(keys: list[int]) -> str:
+    return f"'{{{','.join(f'{key:d}' for key in keys)}}}'"

@@ -1,20 +1,27 @@
-"""The tables of vectors, and their HNSW indexes."""
+"""The tables of vectors, and their HNSW indexes.
 
-from collections.abc import Callable
+Each step loads its new vectors into a table of its own. A few are then moved to the table of the version
+before; many stay, and the rest join them, because an index is far quicker to build than to fill.
+"""
+
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import xxhash
+from pgvector import HalfVector
 from psycopg import errors
 
 from psirag_ops.arrays import Ints
-from psirag_ops.store.nodes import Nodes
-from psirag_ops.store.server.binary import HalfVector, packed, unpack
-from psirag_ops.store.server.postgres import Connection
+from psirag_ops.store.manifest import Manifest
+from psirag_ops.store.rows import Nodes
+from psirag_ops.store.server.postgres import Connection, packed, unpack
+
+COLUMNS = {"key": "int8", "chunk": "bool", "embedding": "halfvec", "centroid": "halfvec"}
 
 _INDEXED_DIMENSIONS = 4000  # pgvector's limit
 _MOST_BUILD_MEMORY = 2 << 30
-# Inserting into an index costs several times as much as building one, so past this share a new table wins.
 _REBUILD_SHARE, _REBUILD_ROWS = 0.2, 1000
 _INSERTERS, _INSERT_ROWS = 4, 250
 
@@ -28,70 +35,77 @@ def indexed(vector: str, dimensions: int) -> str:
 
 def vector_keys(nodes: Nodes) -> Ints:
     """Apart from the rest of a row, so that new readers or a new path cost no work in the index."""
-    leaves, keys = len(nodes.vectors) - len(nodes.centroids), np.empty(len(nodes.vectors), np.int64)
-    for row, name in enumerate(nodes.table["id"].to_pylist()):
-        centroid = nodes.centroids[row - leaves].tobytes() if row >= leaves else b""
-        keys[row] = xxhash.xxh3_64_intdigest(name.encode() + nodes.vectors[row].tobytes() + centroid) >> 1
-    return keys
+    rows = zip(nodes.table["id"].to_pylist(), nodes.table["layer"].to_pylist(), *nodes[1:], strict=True)
+    parts = (
+        name.encode() + own.tobytes() + (mean.tobytes() if layer else b"") for name, layer, own, mean in rows
+    )
+    return np.fromiter((xxhash.xxh3_64_intdigest(part) >> 1 for part in parts), np.int64)
 
 
-def add_vectors(connect: Callable[[], Connection], table: str, nodes: Nodes, keys: Ints) -> bool:
-    """Give `table` the vectors that it lacks, unless a new table would be quicker.
-
-    Each takes a core milliseconds to index, so several connections share the work. They commit
-    ahead of the version, which is harmless: a vector that no node names is never found.
-    """
-
-    def insert(rows: Ints) -> None:
-        with connect() as connection, connection.transaction():
-            _copy(connection, f"COPY {table} FROM STDIN BINARY", nodes, keys, rows)
-
-    with connect() as connection:
-        new = np.flatnonzero(~np.isin(keys, unpack(connection.value(f"SELECT {packed('key')} FROM {table}"))))
-    if len(new) > max(_REBUILD_ROWS, _REBUILD_SHARE * len(keys)):
-        return False
-    with ThreadPoolExecutor(_INSERTERS) as threads:
-        list(threads.map(insert, (new[at : at + _INSERT_ROWS] for at in range(0, len(new), _INSERT_ROWS))))
-    return True
+def vector_rows(nodes: Nodes, keys: Ints) -> Iterator[tuple[Any, ...]]:
+    for key, layer, own, mean in zip(
+        keys.tolist(), nodes.table["layer"].to_pylist(), *nodes[1:], strict=True
+    ):
+        yield key, not layer, HalfVector(own), HalfVector(mean) if layer else None
 
 
-def create_vectors(connection: Connection, nodes: Nodes, keys: Ints, step: int) -> str:
-    """A new table of them all, indexed once it is loaded. Returns its name."""
-    table = f"vectors_{step}"
-    connection.execute(f"CREATE TABLE {table} (LIKE vectors INCLUDING STORAGE)")
-    _copy(connection, f"COPY {table} FROM STDIN (FORMAT binary, FREEZE)", nodes, keys, np.arange(len(keys)))
+def index_vectors(
+    connection: Connection, connect: Callable[[], Connection], step: int, base: str | None, manifest: Manifest
+) -> str:
+    """Returns the table that then holds all the step's vectors, indexed."""
+    table, rows = f"vectors_{step}", sum(manifest.layers)
+    if base:
+        lacking = (
+            f"SELECT {packed('key')} FROM {table} v WHERE NOT EXISTS (SELECT FROM {base} WHERE key = v.key)"
+        )
+        (new,) = unpack(connection.value(lacking))
+        if len(new) <= max(_REBUILD_ROWS, _REBUILD_SHARE * rows):
+            _move(connect, table, base, new)
+            connection.execute(f"DROP TABLE {table}")
+            return base
+        connection.execute(
+            f"""INSERT INTO {table} SELECT * FROM {base} v
+                WHERE NOT EXISTS (SELECT FROM {table} WHERE key = v.key)
+                AND key IN (SELECT vector FROM nodes WHERE versions @> {step})"""
+        )
     connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY (key)")
-    _build_indexes(connection, table, *nodes.vectors.shape)
+    _build_indexes(connection, table, rows, manifest.encoder.dimensions)
     connection.execute(f"ANALYZE {table} (key, chunk)")
     connection.execute("CALL grant_as_nodes(%s)", (table,))
     return table
 
 
-def _copy(connection: Connection, statement: str, nodes: Nodes, keys: Ints, rows: Ints) -> None:
-    leaves = len(nodes.vectors) - len(nodes.centroids)
-    with connection.cursor().copy(statement) as copy:
-        copy.set_types(["int8", "bool", "bytea", "bytea"])
-        for row, key in zip(rows.tolist(), keys[rows].tolist(), strict=True):
-            centroid = HalfVector.of(nodes.centroids[row - leaves]) if row >= leaves else None
-            copy.write_row((key, row < leaves, HalfVector.of(nodes.vectors[row]), centroid))
+def _move(connect: Callable[[], Connection], source: str, target: str, keys: Ints) -> None:
+    """Each vector takes a core milliseconds to index, so several connections share the work."""
+
+    def insert(part: Ints) -> None:
+        with connect() as connection:
+            # The sessions of a killed publisher may still be inserting the same vectors.
+            statement = (
+                f"INSERT INTO {target} SELECT * FROM {source} WHERE key = ANY(%s) ON CONFLICT DO NOTHING"
+            )
+            connection.execute(statement, (part.tolist(),))
+
+    with ThreadPoolExecutor(_INSERTERS) as threads:
+        parts = min(_INSERTERS, -(-len(keys) // _INSERT_ROWS))
+        list(threads.map(insert, (keys[part::parts] for part in range(parts))))
 
 
 def _build_indexes(connection: Connection, table: str, rows: int, dimensions: int) -> None:
-    # Once the graph outgrows this memory, the rest is inserted on disk, row by row.
-    connection.execute(
-        """SELECT set_config(name, greatest(setting::bigint, %s)::text, true)
-           FROM pg_settings WHERE name = 'maintenance_work_mem'""",
-        (min(rows * (2 * dimensions + 1024), _MOST_BUILD_MEMORY) // 1024,),
-    )
     for kind in ("chunk", "NOT chunk"):
-        build = (
-            f"CREATE INDEX ON {table} USING hnsw (({indexed('embedding', dimensions)}) halfvec_ip_ops) "
-            f"WHERE {kind}"
-        )
-        try:
-            with connection.transaction():
+        column = f"({indexed('embedding', dimensions)}) halfvec_ip_ops"
+        build = f"CREATE INDEX ON {table} USING hnsw ({column}) WHERE {kind}"
+        with connection.transaction():
+            # Once the graph outgrows this memory, the rest is inserted on disk, row by row.
+            connection.execute(
+                """SELECT set_config(name, greatest(setting::bigint, %s)::text, true)
+                   FROM pg_settings WHERE name = 'maintenance_work_mem'""",
+                (min(rows * (2 * dimensions + 1024), _MOST_BUILD_MEMORY) // 1024,),
+            )
+            try:
+                with connection.transaction():
+                    connection.execute(build)
+            except (errors.DiskFull, errors.OutOfMemory):
+                # A parallel build keeps the graph in /dev/shm, of which a container has 64 MB by default.
+                connection.execute("SET LOCAL max_parallel_maintenance_workers = 0")
                 connection.execute(build)
-        except (errors.DiskFull, errors.OutOfMemory):
-            # A parallel build keeps the graph in /dev/shm, of which a container has 64 MB by default.
-            connection.execute("SET LOCAL max_parallel_maintenance_workers = 0")
-            connection.execute(build)

@@ -3,9 +3,9 @@ import pytest
 
 from psirag_ops.folder import Folder
 from psirag_ops.store.embedded import EmbeddedPublisher, EmbeddedStore, shortlist, view, write
+from psirag_ops.store.embedded.binary import BinaryVectors
 from psirag_ops.store.embedded.int8 import Int8Vectors
 from psirag_ops.store.scope import Scope
-from psirag_ops.store.embedded.binary import BinaryVectors
 from tests.store.sample import Sample, chunks, ids
 from tests.support.trees import unit_rows
 

@@ -1,3 +1,4 @@
+import uuid
 from contextlib import closing
 
 import psycopg
@@ -5,7 +6,7 @@ import pytest
 import urllib3
 
 from psirag_ops.store.server import ServerPublisher, ServerStore
-from tests.store.server.relays import Relay
+from tests.store.server.relays import PASSWORD, Relay
 
 
 @pytest.fixture
@@ -46,3 +47,11 @@ def search_index(servers, corpus_name, database):
 def relays(servers):
     with closing(Relay(servers.postgres)) as postgres, closing(Relay(servers.opensearch)) as opensearch:
         yield {"postgres": postgres, "opensearch": opensearch}
+
+
+@pytest.fixture
+def role(database):
+    name = f"role_{uuid.uuid4().hex}"
+    database.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
+    yield name
+    database.execute(f"REASSIGN OWNED BY {name} TO CURRENT_USER; DROP OWNED BY {name}; DROP ROLE {name}")

@@ -6,7 +6,14 @@ import threading
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from select import select
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
+
+PASSWORD = "hunter@hunter/hunter?hunter#hunter%hunter:é"
+
+
+def as_user(url, user, password=PASSWORD):
+    parts = urlsplit(url)
+    return parts._replace(netloc=f"{user}:{quote(password, safe='')}@{parts.hostname}:{parts.port}").geturl()
 
 
 def with_port(url, port):
@@ -78,6 +85,7 @@ def http_relay(url, answer):
 
             status, body = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))), forward)
             self.send_response(status)
+            self.send_header("Content-Type", "application/json" if body[:1] == b"{" else "text/plain")
             self.end_headers()
             self.wfile.write(body)
 

@@ -1,13 +1,15 @@
 """Roles, passwords and TLS."""
 
 import base64
+import hmac
+import re
 import ssl
 import subprocess
 import sys
 import traceback
-import uuid
 from contextlib import closing, contextmanager
-from urllib.parse import quote, urlsplit
+from hashlib import sha256
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import pytest
 import trustme
@@ -16,17 +18,11 @@ from psirag_ops.errors import InputError, PsiragError, UnavailableError
 from psirag_ops.store.scope import OPERATOR
 from psirag_ops.store.server import ServerPublisher, ServerStore
 from tests.store.sample import Sample, assert_shows, chunks
-from tests.store.server.relays import Relay, http_relay
+from tests.store.server.relays import PASSWORD, Relay, as_user, http_relay
 
 pytestmark = pytest.mark.services
 
 SAMPLE = Sample(chunks(range(8)))
-PASSWORD = "hunter@hunter/hunter?hunter#hunter%hunter:é"
-
-
-def as_user(url, user, password=PASSWORD):
-    parts = urlsplit(url)
-    return parts._replace(netloc=f"{user}:{quote(password, safe='')}@{parts.hostname}:{parts.port}").geturl()
 
 
 def read(postgres, opensearch, name, sample=SAMPLE):
@@ -43,14 +39,6 @@ def refused(kind, saying):
     assert "hunter" not in "".join(shown)
 
 
-@pytest.fixture
-def role(database):
-    name = f"role_{uuid.uuid4().hex}"
-    database.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
-    yield name
-    database.execute(f"REASSIGN OWNED BY {name} TO CURRENT_USER; DROP OWNED BY {name}; DROP ROLE {name}")
-
-
 def test_a_role_that_may_only_select_reads_now_and_after_a_new_encoder(
     servers, corpus_name, publisher, database, role
 ):
@@ -62,25 +50,6 @@ def test_a_role_that_may_only_select_reads_now_and_after_a_new_encoder(
     database.execute(f'GRANT SELECT ON ALL TABLES IN SCHEMA "psirag_{corpus_name}" TO {role}')
     read(*urls, corpus_name)
     read(*urls, corpus_name, Sample(chunks(range(8)), dimensions=24).publish(publisher, 2))
-
-
-def test_a_corpus_from_before_signs_is_read_then_migrated_without_new_grants(
-    servers, corpus_name, database, role, monkeypatch
-):
-    with ServerPublisher(*servers, corpus_name) as publisher:
-        SAMPLE.publish(publisher, 1)
-    database.execute(
-        "DROP TABLE signs; DROP PROCEDURE grant_as_nodes; DELETE FROM migrations WHERE number = 3"
-    )
-    database.execute(f'GRANT USAGE ON SCHEMA "psirag_{corpus_name}" TO {role}')
-    database.execute(f'GRANT SELECT ON ALL TABLES IN SCHEMA "psirag_{corpus_name}" TO {role}')
-    monkeypatch.setattr("psirag_ops.store.server.view.ServerView._few", lambda *_: None)
-    monkeypatch.setattr("psirag_ops.store.server.sketch._LEAST_NODES", 0)
-    urls = as_user(servers.postgres, role), servers.opensearch
-    read(*urls, corpus_name)
-    with ServerPublisher(*servers, corpus_name) as publisher:
-        later = Sample(chunks(range(8))).publish(publisher, 2)
-    read(*urls, corpus_name, later)
 
 
 def test_a_publisher_needs_only_a_schema_of_its_own(servers, corpus_name, database, role):
@@ -188,9 +157,72 @@ def test_tls_is_verified(servers, corpus_name, tmp_path):
             read(servers.postgres, urls[1], corpus_name)
 
 
+def test_requests_go_to_whichever_host_is_up(servers, corpus_name, publisher):
+    SAMPLE.publish(publisher, 1)
+    with closing(Relay(servers.opensearch)) as first, closing(Relay(servers.opensearch)) as second:
+        both = f"{first.url},{urlsplit(second.url).netloc}"
+        for states in (("up", "up"), ("down", "up"), ("up", "down")):
+            first.state, second.state = states
+            read(servers.postgres, both, corpus_name)
+        first.state = "down"
+        with refused(UnavailableError, "OpenSearch"):
+            read(servers.postgres, both, corpus_name)
+
+
+def test_a_path_prefix_goes_before_every_request(servers, corpus_name):
+    def prefixed(request, body, forward):
+        if not request.path.startswith("/search/"):
+            return 403, b"Forbidden"
+        request.path = request.path.removeprefix("/search")
+        return forward(body)
+
+    with http_relay(servers.opensearch, prefixed) as url:
+        with ServerPublisher(servers.postgres, f"{url}/search/", corpus_name) as publisher:
+            SAMPLE.publish(publisher, 1)
+        read(servers.postgres, f"{url}/search", corpus_name)
+
+
+def test_aws_signs_every_request(servers, corpus_name, monkeypatch):
+    for name, value in {
+        "ACCESS_KEY_ID": "AKID",
+        "SECRET_ACCESS_KEY": "hunter",
+        "EC2_METADATA_DISABLED": "true",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+
+    def guarded(request, body, forward):
+        """Signature Version 4, checked as its specification says."""
+        found = re.fullmatch(
+            r".*=AKID/(.+), SignedHeaders=(.+), Signature=(.+)", request.headers["Authorization"]
+        )
+        scope, names, signature = found.groups()
+        path, _, query = request.path.partition("?")
+        query = "&".join(f"{name}={quote(value, safe='')}" for name, value in sorted(parse_qsl(query)))
+        headers = "".join(f"{name}:{request.headers[name]}\n" for name in names.split(";"))
+        canonical = "\n".join([request.command, quote(path), query, headers, names, sha256(body).hexdigest()])
+        text = [
+            "AWS4-HMAC-SHA256",
+            request.headers["X-Amz-Date"],
+            scope,
+            sha256(canonical.encode()).hexdigest(),
+        ]
+        key = b"AWS4hunter"
+        for part in (*scope.split("/"), "\n".join(text)):
+            key = hmac.digest(key, part.encode(), "sha256")
+        return forward(body) if key.hex() == signature and "/eu-west-1/es/" in scope else (403, b"Forbidden")
+
+    with http_relay(servers.opensearch, guarded) as url:
+        with ServerPublisher(servers.postgres, f"{url}?aws_region=eu-west-1", corpus_name) as publisher:
+            SAMPLE.publish(publisher, 1)
+        read(servers.postgres, f"{url}?aws_region=eu-west-1", corpus_name)
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
+        with refused(PsiragError, "403"):
+            read(servers.postgres, f"{url}?aws_region=eu-west-1", corpus_name)
+
+
 def test_a_reader_cannot_write_even_with_the_publishers_role(publisher, store):
     with pytest.raises(PsiragError, match="read-only"):
-        store._pool.run(lambda connection: connection.execute("DELETE FROM corpus"))
+        store._pool.fetch("DELETE FROM corpus")
 
 
 def test_reading_loads_nothing_heavy(servers, corpus_name, publisher):
@@ -200,10 +232,11 @@ import sys
 from psirag_ops.store.scope import Scope
 from psirag_ops.store.server import ServerStore
 with ServerStore(*sys.argv[1:]).view(Scope()) as view:
-    assert view.nodes(view.matching(["w0"], 5).refs)
+    assert view.nodes(view.branches(None).refs)
 print(*sys.modules)
 """
     loaded = subprocess.check_output(
         [sys.executable, "-c", program, *servers, corpus_name], text=True
     ).split()
-    assert not {"pandas", "scipy", "torch", "pyspark", "psirag_ops.pipeline", "psirag_ops.work"} & set(loaded)
+    heavy = {"pandas", "scipy", "torch", "pyspark", "opensearchpy", "psirag_ops.pipeline", "psirag_ops.work"}
+    assert not heavy & set(loaded)

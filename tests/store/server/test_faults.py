@@ -16,7 +16,7 @@ import pytest
 from psirag_ops.errors import ConflictError, PsiragError, UnavailableError
 from psirag_ops.store.scope import OPERATOR
 from psirag_ops.store.server import ServerPublisher, ServerStore
-from tests.store.sample import NOW, Sample, assert_shows, chunks
+from tests.store.sample import Sample, assert_shows, chunks
 from tests.store.server.relays import Relay, http_relay
 
 pytestmark = pytest.mark.services
@@ -99,7 +99,10 @@ def test_a_server_is_lost_at_points_all_through_a_publish(servers, corpus_name, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("server", "moment"), [("postgres", b"COPY links"), ("opensearch", b"/_refresh")])
+@pytest.mark.parametrize(
+    ("server", "moment"),
+    [("postgres", b"COPY links"), ("postgres", b"INSERT INTO vectors_"), ("opensearch", b"/_refresh")],
+)
 def test_the_publisher_is_killed(servers, corpus_name, store, relays, server, moment):
     with ServerPublisher(*servers, corpus_name) as publisher:
         publish_next(publisher)
@@ -190,23 +193,35 @@ def test_what_opensearch_lost_is_written_again_for_every_version(publisher, stor
             with pytest.raises(UnavailableError, match="psirag index"):
                 view.matching(["w0"], 5)
             with pytest.raises(UnavailableError, match="psirag index"):
-                view.term_scores(["w0"], view.branches(None).refs)
-    publisher.switch(2, expected=2, refreshed=NOW)  # all that a run does when nothing has changed
+                view.keywords(["w0"], 5)
+    EVEN.switch(publisher, 2, 2)  # all that a run does when nothing has changed
     assert read_whole(store) == 2
-    publisher.switch(1, expected=2, refreshed=NOW)
+    ODD.switch(publisher, 1, 2)
     assert read_whole(store) == 1
 
 
 def test_postgres_is_restored_from_before_a_publish(publisher, store, database):
-    tables = "versions", "corpus", "nodes", "bodies", "links", "signs"
+    tables = "versions", "corpus", "nodes", "bodies", "links", "documents"
     ODD.publish(publisher, 1)
     for table in tables:
         database.execute(f"CREATE TEMPORARY TABLE saved_{table} AS TABLE {table}")
     Sample(chunks(range(12, 40), edition="lost")).publish(publisher, 2)
-    database.execute(f"TRUNCATE {', '.join(tables)}")
+    database.execute(f"TRUNCATE {', '.join(tables)} CASCADE")
     for table in tables:
         database.execute(f"INSERT INTO {table} TABLE saved_{table}")
     assert publish_next(publisher) == read_whole(store) == 2
+
+
+@pytest.mark.parametrize("table", ["nodes", "bodies", "links", "documents", "vectors_1"])
+def test_rows_that_postgres_lost_are_found_and_written_again(publisher, store, database, table):
+    ODD.publish(publisher, 1)
+    database.execute(f"DELETE FROM {table} WHERE ctid IN (SELECT ctid FROM {table} LIMIT 2)")
+    assert "in Postgres" in publisher.verify(1, thorough=table not in ("nodes", "documents"))[0]
+    assert publisher.verify(1, thorough=False), "the next run must see it too"
+    ODD.publish(publisher, 3)
+    publisher.retain([])
+    assert publisher.verify(3, thorough=True) == []
+    assert read_whole(store) == 3
 
 
 def test_only_documents_turned_away_for_load_are_sent_again(servers, corpus_name, store):

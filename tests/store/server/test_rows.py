@@ -1,14 +1,16 @@
 """What a publish writes, and what `retain` leaves."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from psirag_ops.errors import PsiragError
+from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.store.scope import OPERATOR, Scope
-from psirag_ops.store.server import ServerPublisher, migrate, pool
-from tests.store.sample import NOW, Sample, assert_shows, chunks, ids, unit
+from psirag_ops.store.server import ServerPublisher, ServerStore, migrate, pool
+from tests.store.sample import Sample, assert_shows, chunks, ids, unit
 
 pytestmark = pytest.mark.services
 
@@ -37,7 +39,8 @@ def test_only_changed_nodes_are_written(publisher, database, search_index):
     second = Sample([*chunks(range(399)), *chunks([399], "edited")]).publish(publisher, 2)
     written = {name: len(now - rows[name]) for name, now in row_versions(database).items()}
     assert len(second.rows.keys() - first.rows.keys()) == 4
-    assert [written[name] for name in ("nodes", "bodies", "links", "vectors_1")] == [4 + 4, 4, 3, 4]
+    expected = {"nodes": 4 + 4, "bodies": 4, "links": 3, "vectors_1": 4, "documents": 1 + 1}
+    assert {name: written[name] for name in expected} == expected
     assert documents_indexed(search_index) - indexed == 4 + 4 + 1
 
 
@@ -57,9 +60,10 @@ def test_removed_text_is_in_no_row_or_document(publisher, store, database, searc
         rows = [database.execute(f"SELECT t::text FROM {name} t").fetchall() for name in tables(database)]
         return str(rows), str(search_index("GET", "/_search?size=1000"))
 
-    Sample([*chunks(range(20)), *chunks(range(20, 24), "secret")]).publish(publisher, 1)
+    erased = [replace(chunk, metadata={"note": "secret"}) for chunk in chunks(range(20, 24), "secret")]
+    Sample([*chunks(range(20)), *erased]).publish(publisher, 1)
     abandoned = Sample(chunks(range(8), "secret"))
-    publisher.stage(abandoned.manifest(2), abandoned.nodes)
+    abandoned.stage(publisher, 2)
     with store.view(OPERATOR):
         kept = Sample(chunks(range(20)), dimensions).publish(publisher, 2)
         if dimensions == 16:
@@ -75,6 +79,43 @@ def test_removed_text_is_in_no_row_or_document(publisher, store, database, searc
     assert counts == [len(kept.rows), len(kept.rows), 3 * 20]
 
 
+def test_erasure_waits_for_a_query_and_fails_if_it_goes_on(publisher, store, database, monkeypatch):
+    Sample(chunks(range(8), "secret")).publish(publisher, 1)
+    with ThreadPoolExecutor(1) as thread:
+        with store.view(OPERATOR):
+            Sample(chunks(range(8))).publish(publisher, 2)
+            with monkeypatch.context() as hurried:
+                hurried.setattr("psirag_ops.store.server.publisher.ERASURE_WAIT", 0.1)
+                with pytest.raises(ConflictError, match=r"version 1 is still being read.*not erased"):
+                    publisher.retain([], erase=True)
+            erasing = thread.submit(publisher.retain, [], erase=True)
+        erasing.result()
+    assert not database.execute("SELECT FROM bodies WHERE node::text ~ 'secret'").rowcount
+
+
+def test_a_large_change_gets_a_new_table_with_the_vectors_that_stay(publisher, store, database, monkeypatch):
+    monkeypatch.setattr("psirag_ops.store.server.vectors._REBUILD_ROWS", 0)
+    first = Sample(chunks(range(40))).publish(publisher, 1)
+    Sample(chunks(range(20, 60))).publish(publisher, 2)
+    assert first.stage(publisher, 3).asked["nodes"] < len(first.rows)
+    first.switch(publisher, 3, 2)
+    publisher.retain([])
+    assert [name for name in tables(database) if name.startswith("vectors_")] == ["vectors_3"]
+    with store.view(OPERATOR) as view:
+        assert_shows(view, first, OPERATOR)
+
+
+def test_a_view_costs_one_round_trip(corpus_name, publisher, relays, servers):
+    Sample(chunks(range(8))).publish(publisher, 1)
+    with closing(ServerStore(relays["postgres"].url, servers.opensearch, corpus_name)) as store:
+        for _ in range(2):  # the first round connects and prepares
+            relays["postgres"].on_request = (requests := []).append
+            for _ in range(50):
+                with store.view(OPERATOR):
+                    pass
+    assert 50 <= len(requests) < 75
+
+
 @pytest.mark.parametrize("dimensions", [16, 4096])
 def test_vector_search_goes_through_the_index(publisher, store, database, dimensions, monkeypatch):
     monkeypatch.setattr("psirag_ops.store.server.view.FEW", 0)
@@ -83,7 +124,7 @@ def test_vector_search_goes_through_the_index(publisher, store, database, dimens
     with store.view(OPERATOR) as view:
         for name in sample.visible(OPERATOR, "chunks")[:5]:
             assert ids(view, view.nearest(sample.vectors[name], 1).refs) == [name]
-    store._pool.run(lambda connection: connection.execute("SELECT pg_stat_force_next_flush()"))
+    store._pool.fetch("SELECT pg_stat_force_next_flush()")
     scans = """SELECT sum(idx_scan) FROM pg_stat_user_indexes
         WHERE relid = 'vectors_1'::regclass AND indexrelname !~ 'pkey'"""
     assert database.execute(scans).fetchone()[0] == 5
@@ -94,9 +135,9 @@ def test_a_scope_far_from_the_query_costs_no_recall(publisher, store, monkeypatc
     monkeypatch.setattr("psirag_ops.store.server.view.FEW", 0)
     monkeypatch.setitem(pool._SETTINGS, "hnsw.max_scan_tuples", scan_limit)
     sample, scope, query = Sample(chunks(range(3000))), Scope.of(where="size>=1200"), unit("query", 16)
-    hidden = np.isin(list(sample.rows), sample.visible(scope), invert=True)
-    near = sample.nodes.vectors[hidden] + 3 * query
-    sample.nodes.vectors[hidden] = near / np.linalg.norm(near, axis=1, keepdims=True)
+    for name in sample.rows.keys() - set(sample.visible(scope)):
+        near = sample.vectors[name] + 3 * query
+        sample.vectors[name] = near / np.linalg.norm(near)
     sample.publish(publisher, 1)
     cosines = sample.cosines(scope, query)
     with store.view(scope) as view:
@@ -115,7 +156,7 @@ def test_a_new_migration_is_applied_once_and_an_older_release_is_refused(
         later_release.setattr(migrate, "MIGRATIONS", tmp_path)
         for _ in range(2):
             with ServerPublisher(*servers, corpus_name) as publisher:
-                publisher.switch(1, expected=1, refreshed=NOW)
+                sample.switch(publisher, 1, 1)
     assert "later" in tables(database)
     with store.view(OPERATOR) as view:
         assert_shows(view, sample, OPERATOR)
