@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from psirag_ops.arrays import prefixes, rows_of
+from psirag_ops.arrays import Ints, prefixes, rows_of
 from psirag_ops.checks.cached import has_text, measure
 from psirag_ops.checks.suite import Between, Holds, Suite, Unique
 from psirag_ops.engine.protocol import Engine
@@ -11,11 +11,10 @@ from psirag_ops.work.cache import Cache
 
 
 def chunk_suites(
-    engine: Engine, cache: Cache, documents: pa.Table, leaves: pa.Table, max_tokens: int
+    engine: Engine, cache: Cache, documents: pa.Table, leaves: pa.Table, texts: Ints, max_tokens: int
 ) -> list[Suite]:
-    """For `documents`, which may be only some of those that have the `leaves`."""
+    """For `documents` and `leaves`, or just the new ones. `texts` has the key of every leaf's text."""
     chunks = measure(engine, cache, documents["content"], _chunk_facts)
-    own = leaves.filter(pc.is_in(leaves["content"], documents["content"]))
     remedy = f"remove the cache {cache.folder} and run `psirag index` again"
     return [
         Suite(
@@ -26,9 +25,7 @@ def chunk_suites(
         ),
         Suite(
             "chunks",
-            chunks.append_column(
-                "has_leaf", [rows_of(prefixes(chunks["id"]), prefixes(leaves["text_key"])) >= 0]
-            ),
+            chunks.append_column("has_leaf", [rows_of(prefixes(chunks["id"]), texts) >= 0]),
             [
                 Holds("no chunk is empty", "has_text"),
                 Between(f"every chunk has 1 to {max_tokens:,} tokens", "tokens", 1, max_tokens),
@@ -39,7 +36,9 @@ def chunk_suites(
         ),
         Suite(
             "leaves",
-            own.select(["id", "content"]).append_column("has_chunk", pc.is_in(own["text_key"], chunks["id"])),
+            leaves.select(["id", "content"]).append_column(
+                "has_chunk", pc.is_in(leaves["text_key"], chunks["id"])
+            ),
             [Unique("leaf ids are unique", "id"), Holds("every leaf is a chunk of the corpus", "has_chunk")],
             remedy,
         ),

@@ -106,8 +106,11 @@ def _added(run: Run, name: str, table: pa.Table, column: str) -> pa.Table:
 
 
 def _chunks(run: Run) -> list[Suite]:
-    documents, leaves = _added(run, "documents", _documents(run), "content"), _leaves(run)
-    return chunk_suites(run.engine, run.chunks, documents, leaves, run.chunk_tokens)
+    leaves = run.table("leaves", "id", "content", "text_key")
+    documents, added = (_added(run, "documents", table, "content") for table in (_documents(run), leaves))
+    return chunk_suites(
+        run.engine, run.chunks, documents, added, prefixes(leaves["text_key"]), run.chunk_tokens
+    )
 
 
 def _vectors(run: Run) -> list[Suite]:

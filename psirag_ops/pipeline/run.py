@@ -15,12 +15,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from psirag_ops.arrays import Floats, Ints
+from psirag_ops.arrays import Floats, Ints, prefixes
 from psirag_ops.embed.describe import describe_encoder
 from psirag_ops.engine.protocol import Engine
 from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
+from psirag_ops.pipeline.choose_encoder import default_model
 from psirag_ops.pipeline.retention import uses_of
 from psirag_ops.progress import Progress
 from psirag_ops.settings.load import Settings
@@ -33,6 +34,7 @@ from psirag_ops.work.lease import Lease
 from psirag_ops.work.vectors import VectorCache
 
 CHUNKER_VERSION = "1"  # raise it when the same document would be cut otherwise
+_SAMPLE = 300  # documents, from whose language the encoder is chosen
 
 
 @dataclass(frozen=True)
@@ -102,9 +104,12 @@ class Run:
     def encoder(self) -> EncoderInfo:
         """Settled by the first stage that asks, and then the same for all."""
         if not self.folder.exists("encoder.json"):
-            self.folder.write(
-                "encoder.json", describe_encoder(self.settings.embed, self.pins).model_dump_json()
-            )
+            embed = self.settings.embed
+            if not embed.model:  # a new index, whose sources have been read
+                contents = pc.unique(self.table("documents", "content")["content"])
+                sample = self.texts.get(contents.take(np.argsort(prefixes(contents))[:_SAMPLE]), ["text"])
+                embed = embed.model_copy(update={"model": default_model(sample["text"].to_pylist())})
+            self.folder.write("encoder.json", describe_encoder(embed, self.pins).model_dump_json())
         return EncoderInfo.model_validate_json(self.folder.read("encoder.json"))
 
     @property

@@ -15,10 +15,8 @@ _NOT_STORED = {"index", "serve", *SERVERS}
 
 _POSTGRES_PASSWORD = re.compile(r"(postgres[\w+]*://[^/:@]*):[^/]*(?=@)")
 _LOGIN = re.compile(r"((?:https?://|(?<!postgresql)(?<!postgres)://(?=[^/@]*:)))[^/]*@")
-_PARAMETER = re.compile(
-    r"(?<![\w-])(?:[\w-]*(?:password|secret|token|signature|api_?key)|pwd|sig)\s*=\s*(?:'(?:\\.|[^'])*'|[^&;\s]*)[&;]?",
-    re.IGNORECASE,
-)
+_SECRET_NAME = r"[\w-]*(?:password|secret|token|signature|(?:api|private|access)_?key)|pwd|sig|odbc_connect"
+_PARAMETER = re.compile(rf"(?<![\w-])(?:{_SECRET_NAME})\s*=\s*(?:'(?:\\.|[^'])*'|[^&\s]*)&?", re.IGNORECASE)
 
 
 def without_secret(url: str) -> str:
@@ -37,9 +35,10 @@ def to_stored(settings: Settings) -> tuple[dict[str, Any], tuple[str, ...]]:
             return {key: item for key, item in items if item is not None}
         if isinstance(value, tuple | list):
             return [plain(item, name) for item in value]
-        if isinstance(value, Path) or (name == "source" and value and "://" not in value):
+        place = isinstance(value, str) and (name == "source" or re.fullmatch(r"sources\.[^.]+\.path", name))
+        if isinstance(value, Path) or (place and "://" not in value):
             return os.path.abspath(Path(value).expanduser())  # noqa: PTH100 (links stay as they are named)
-        if isinstance(value, SecretStr) or (value and name.rpartition(".")[2] in ("source", "path")):
+        if place or isinstance(value, SecretStr):
             given = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
             value = None if name.endswith("api_key") else without_secret(given)
             secrets.extend([name] * (value != given))

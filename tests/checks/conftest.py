@@ -9,6 +9,7 @@ import pytest
 from psirag_ops.checks import great
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.folder import Folder
+from psirag_ops.keys import digest
 from psirag_ops.pipeline.run import Run
 from psirag_ops.progress import Progress
 from psirag_ops.settings.load import Settings
@@ -60,6 +61,14 @@ def rows():
     )
 
 
+def table_of(rows, schema):
+    """With each short name of a key replaced by its digest."""
+    keys = ("key", "content", "text_key")
+    return pa.Table.from_pylist(
+        [row | {key: digest(row[key]) for key in keys if key in row} for row in rows], schema
+    )
+
+
 @pytest.fixture
 def run_of(tmp_path):
     def run_of(rows, **settings):
@@ -68,11 +77,11 @@ def run_of(tmp_path):
         vars(run)["encoder"] = ENCODER
         schemas = {"documents": DOCUMENTS, "leaves": LEAVES, "tree": TREE, "abstracts": ABSTRACTS}
         for name, schema in schemas.items():
-            run.folder.write_table(f"{name}.parquet", pa.Table.from_pylist(getattr(rows, name), schema))
-        run.chunks.put(pa.Table.from_pylist(rows.chunks, CHUNKS))
+            run.folder.write_table(f"{name}.parquet", table_of(getattr(rows, name), schema))
+        run.chunks.put(table_of(rows.chunks, CHUNKS))
         for key, vector in rows.vectors.items():
             schema = VectorCache.schema(len(vector))
-            Cache(run.vectors.cache.folder, schema).put(pa.table([[key], [vector]], schema=schema))
+            Cache(run.vectors.cache.folder, schema).put(pa.table([[digest(key)], [vector]], schema=schema))
         return run
 
     return run_of

@@ -11,6 +11,7 @@ from psirag_ops.checks import cached, great
 from psirag_ops.checks.report import read_results
 from psirag_ops.checks.suite import Between, Holds, Suite, Unique, judge_with_arrow
 from psirag_ops.errors import RefusedError
+from psirag_ops.keys import digest
 from psirag_ops.pipeline.checks import check, check_stores
 from tests.support.require import require
 
@@ -37,13 +38,13 @@ def vector(key, values):
 FAULTS = [
     ("chunks", "documents", "id", change("documents", 1, id="doc0"), ["doc0", "doc0"]),
     ("chunks", "documents", "chunked", repeat("documents", 0, id="lost", content="c9"), ["lost"]),
-    ("chunks", "chunks", "has_text", change("chunks", 1, text=" \u3000\n"), ["t1"]),
-    ("chunks", "chunks", "has_text", change("chunks", 1, text=None), ["t1"]),
-    ("chunks", "chunks", "tokens", change("chunks", 2, tokens=301), ["t2"]),
-    ("chunks", "chunks", "tokens", change("chunks", 2, tokens=None), ["t2"]),
-    ("chunks", "chunks", "offsets_fit", change("chunks", 3, end=0), ["t3"]),
-    ("chunks", "chunks", "offsets_fit", change("chunks", 3, end=999), ["t3"]),
-    ("chunks", "chunks", "has_leaf", drop("leaves", 2), ["t2"]),
+    ("chunks", "chunks", "has_text", change("chunks", 1, text=" \u3000\n"), [digest("t1")]),
+    ("chunks", "chunks", "has_text", change("chunks", 1, text=None), [digest("t1")]),
+    ("chunks", "chunks", "tokens", change("chunks", 2, tokens=301), [digest("t2")]),
+    ("chunks", "chunks", "tokens", change("chunks", 2, tokens=None), [digest("t2")]),
+    ("chunks", "chunks", "offsets_fit", change("chunks", 3, end=0), [digest("t3")]),
+    ("chunks", "chunks", "offsets_fit", change("chunks", 3, end=999), [digest("t3")]),
+    ("chunks", "chunks", "has_leaf", drop("leaves", 2), [digest("t2")]),
     ("chunks", "leaves", "id", repeat("leaves", 3), ["l3", "l3"]),
     ("chunks", "leaves", "has_chunk", drop("documents", 4), ["l4"]),
     ("vectors", "chunks' vectors", "embedded", drop("vectors", "t1"), ["l1"]),

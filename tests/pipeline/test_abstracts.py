@@ -65,7 +65,7 @@ def tree(run):
 
 
 def cached(run):
-    return len(abstracts.abstract_cache(run).column("key"))
+    return sum(map(len, abstracts.abstract_cache(run).column("key")))
 
 
 def paid(*servers):

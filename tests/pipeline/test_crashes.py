@@ -16,8 +16,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from psirag_ops import ConflictError, PsiragError
 from psirag_ops.folder import Folder
-from psirag_ops.pipeline.rollback import roll_back
 from psirag_ops.pipeline.maintain import collect_garbage
+from psirag_ops.pipeline.rollback import roll_back
 from tests.support.corpus import sample_documents
 from tests.support.scripted import HANG
 

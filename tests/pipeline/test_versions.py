@@ -2,15 +2,17 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pyarrow.parquet as pq
 import pytest
 
 from psirag_ops import Index, InputError, PsiragError, RefusedError
+from psirag_ops.pipeline.maintain import collect_garbage, drop
 from psirag_ops.pipeline.refresh import plan
 from psirag_ops.pipeline.rollback import roll_back
-from psirag_ops.pipeline.maintain import collect_garbage
-from tests.support.corpus import sample_documents
+from tests.support.corpus import psirag, sample_documents
+from tests.support.scripted import Error
 
 pytestmark = pytest.mark.usefixtures("arrow_checks")
 
@@ -147,30 +149,67 @@ def test_readers_never_fail_while_versions_come_and_go(build):
 
 
 @pytest.mark.services
-def test_a_folder_moves_to_the_servers_without_new_work_and_then_needs_them(build, servers, corpus_name):
+def test_a_folder_moves_to_the_servers_without_new_work_and_keeps_no_copy(build, servers, corpus_name):
     corpus = build(sample_documents(20))
-    report = corpus.refresh(**servers.settings(corpus_name))
-    assert (report.published, report.embedded, report.abstracted) == (True, 0, 0)
-    for command in (roll_back, collect_garbage):
-        with pytest.raises(InputError, match="--postgres"):
-            command(corpus.settings())
     corpus.defaults |= servers.settings(corpus_name)
+    report = corpus.refresh()
+    assert (report.published, report.embedded, report.abstracted) == (True, 0, 0)
+    assert not (corpus.folder / "versions").exists()
     assert not corpus.refresh().published
-    assert roll_back(corpus.settings()).restored == 1
-    assert found(corpus, "code1x") == (3, ["d1"])
+    assert found(corpus, "code1x") == (2, ["d1"])
 
 
 @pytest.mark.services
-def test_a_new_folder_cannot_wipe_the_servers_corpus(build, servers, corpus_name):
-    build(sample_documents(20), **servers.settings(corpus_name))
-    with pytest.raises(RefusedError, match="lost 17 of its 20"):
-        build(sample_documents(3), **servers.settings(corpus_name))
+def test_a_run_without_the_servers_flags_reaches_them_or_is_refused(build, servers, corpus_name, monkeypatch):
+    corpus = build(documents := sample_documents(20), **servers.settings(corpus_name))
+    password = urlsplit(servers.postgres).password
+    assert files_with(corpus.folder, password) == []
+    documents[1]["readers"] = ["hr"]
+    corpus.write(documents)
+    with pytest.raises(PsiragError, match="PSIRAG_POSTGRES"):
+        psirag("index", "--index", corpus.folder)
+    monkeypatch.setenv("PSIRAG_POSTGRES", servers.postgres)
+    assert psirag("index", "--index", corpus.folder)["version"] == 2
+    monkeypatch.delenv("PSIRAG_POSTGRES")
+    monkeypatch.setenv("PGPASSWORD", password)
+    assert psirag("search", "code1x", "--mode", "bm25", "--index", corpus.folder)["hits"] == []
+    assert found(corpus, "code1x", ["hr"]) == (2, ["d1"])
+    with servers.corpus() as other, pytest.raises(RefusedError, match="psirag drop"):
+        corpus.refresh(name=other)
 
 
 @pytest.mark.services
-def test_gc_under_the_wrong_name_touches_no_other_corpus(build, servers, corpus_name):
-    other = build(sample_documents(5), **servers.settings(corpus_name))
-    other.refresh(sample_documents(6))
+def test_a_second_folder_takes_a_corpus_over_only_when_confirmed(build, servers, corpus_name):
+    first = build(sample_documents(20), **servers.settings(corpus_name))
+    second = build(**servers.settings(corpus_name))
+    with pytest.raises(RefusedError, match="take it over and delete 20 of its 20"):
+        second.refresh({f"other{number}": f"The harvest of {number}." for number in range(30)})
     with pytest.raises(InputError, match="--name"):
-        collect_garbage(build(sample_documents(3)).settings(**servers.settings(corpus_name)))
-    assert roll_back(other.settings()).version == 1
+        collect_garbage(second.settings())
+    assert found(first, "code1x") == (1, ["d1"])
+    assert second.refresh(confirmed=True).deleted == 20
+    with pytest.raises(PsiragError, match="none to roll back to"):
+        roll_back(second.settings())
+    with pytest.raises(RefusedError, match="another work folder"):
+        first.refresh()
+
+
+def test_drop_removes_a_corpus_once_confirmed(corpus):
+    with pytest.raises(RefusedError, match="20 documents"):
+        drop(corpus.settings())
+    assert found(corpus, "code1x") == (1, ["d1"])
+    drop(corpus.settings(), confirmed=True)
+    assert list(corpus.folder.iterdir()) == []
+    with pytest.raises(PsiragError, match=r"no (index|version)"):
+        corpus.open()
+    assert corpus.refresh().version == 1
+
+
+def test_a_node_that_always_falls_back_makes_no_new_version(build, scripted, short_waits):
+    server = scripted(lambda call: Error(400) if "code3x" in str(call.body) else None)
+    corpus = build(sample_documents(30), llm=server.llm)
+    assert corpus.report.fallbacks
+    calls = len(server.calls)
+    report = corpus.refresh()
+    assert (report.version, report.published, bool(report.fallbacks)) == (1, False, True)
+    assert len(server.calls) > calls

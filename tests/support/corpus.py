@@ -30,6 +30,15 @@ def sample_documents(count, seed=0):
     return records
 
 
+def psirag(*words):
+    """What a command prints with `--json`. It runs in this process, and raises what it would report."""
+    from typer.testing import CliRunner
+
+    from psirag_ops.cli import app
+
+    return json.loads(CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False).stdout)
+
+
 @dataclass
 class Corpus:
     """A JSON Lines source and its index's folder."""

@@ -120,7 +120,7 @@ class EmbeddedPublisher:
     def documents(self, version: int) -> pa.Table:
         if (stored := self.open(version, thorough=True).documents) is None:
             raise DamagedError(str(self._pointer.version(version)))
-        return stored[0].whole.select(DOCUMENTS.names)
+        return stored[0].whole.select(DOCUMENTS.names).sort_by("id")
 
     def switch(self, manifest: Manifest, *, expected: int | None, refreshed: datetime) -> None:
         number, status = self._read()

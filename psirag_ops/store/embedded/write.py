@@ -31,7 +31,8 @@ def write_version(path: Path, manifest: Manifest, rows: Rows, base: VersionFiles
     """`base` is a sound version of this format, whose rows need not be assembled again."""
     everything = np.ones(len(rows.document_keys), bool)
     _write_table(path / DOCUMENT_TABLE, STORED_DOCUMENTS, rows.documents(everything))
-    _write_all(path, [("documents", Postings.of(rows.document_keys, np.flatnonzero(everything)))])
+    keys = MappedTable(path / DOCUMENT_TABLE).whole["key"].to_numpy()
+    _write(path, "documents", Postings.of(keys, np.arange(len(keys))))
     _write_all(path, _from_vectors(*_merge(path, manifest, rows, base)))
     _write_all(path, _from_table(manifest, MappedTable(path / NODE_TABLE).whole))
     sums = checksums.Checksums(files={file.name: checksums.FileSum.of(file) for file in path.iterdir()})
