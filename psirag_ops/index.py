@@ -1,12 +1,13 @@
 """The Python interface to a published corpus."""
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from psirag_ops.search import search, search_many
+from psirag_ops.search.filters import FilterCheck
 from psirag_ops.search.hits import Hits
 from psirag_ops.settings.base import override
 from psirag_ops.settings.load import Settings, load_settings
@@ -30,6 +31,7 @@ class Index:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store = store
         self.settings = settings
+        self._filters = FilterCheck(store)
 
     @classmethod
     def open(
@@ -68,9 +70,16 @@ class Index:
     def status(self) -> Status:
         return self.store.status()
 
-    def view(self, groups: Iterable[str] = (), where: Where = None) -> AbstractContextManager[View]:
-        """The live version as this caller sees it, pinned until the block ends."""
-        return self.store.view(Scope.of(groups, where))
+    @contextmanager
+    def view(self, groups: Iterable[str] = (), where: Where = None) -> Iterator[View]:
+        """The live version as this caller sees it, pinned until the block ends.
+
+        Raises `InputError` for a filter on a field that none of the caller's documents has.
+        """
+        scope = Scope.of(groups, where)
+        with self.store.view(scope) as view:
+            self._filters.check(view.manifest, scope.groups, where)
+            yield view
 
     def search(
         self, query: str, k: int = 5, *, where: Where = None, groups: Iterable[str] = (), **options: Any
