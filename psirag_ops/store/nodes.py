@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -47,32 +48,43 @@ def abstract_text(summary: str, keywords: Sequence[str]) -> str:
 
 
 def read_nodes(
-    rows: Mapping[int, Mapping[str, Any]], scope: Scope, metadata: Callable[[list[int]], Mapping[int, str]]
+    rows: Mapping[int, Mapping[str, Any]],
+    scope: Scope,
+    metadata: Callable[[list[int]], Mapping[int, str]],
+    places: int | None = None,
 ) -> dict[int, Node]:
     """Rows of `READ_COLUMNS`, by ref, that passed the store's test of `scope`, as the caller sees them.
 
-    `metadata` gives the JSON of the documents with some keys. It is called once at most.
+    `metadata` gives the JSON of the documents with some keys. It is called once at most. Without a filter, a
+    row's occurrences are iterated only until `places` of them are found.
     """
-    places = [each for row in rows.values() for each in row["occurrences"] if scope.can_read(each["readers"])]
-    keys = list({place["document"] for place in places if "document" in place})
+    most = None if scope.conditions else places
+    readable = {
+        ref: list(islice((each for each in row["occurrences"] if scope.can_read(each["readers"])), most))
+        for ref, row in rows.items()
+    }
+    keys = list({each["document"] for own in readable.values() for each in own if "document" in each})
     parsed = {key: orjson.loads(stored) for key, stored in metadata(keys).items()} if keys else {}
-    return {ref: node for ref, row in rows.items() if (node := _read_node(ref, row, scope, parsed))}
+    nodes = {}
+    for ref, row in rows.items():
+        # The store tests a chunk's documents together, so one may supply the readers and another the
+        # metadata. Here each is tested alone.
+        own = (_occurrence(each, parsed) for each in readable[ref])
+        occurrences = tuple(islice((place for place in own if _matches(place, scope)), places))
+        if occurrences or row["layer"]:
+            nodes[ref] = _node(ref, row, occurrences)
+    return nodes
 
 
-def _read_node(ref: int, row: Mapping[str, Any], scope: Scope, metadata: Mapping[int, Any]) -> Node | None:
-    """The store tests a chunk's documents together, so one may supply the readers and another the
-    metadata. Here each is tested alone; None means that no single one is in scope.
-    """
-    occurrences = []
-    for stored in row["occurrences"]:
-        fields = dict(stored)
-        if scope.can_read(fields.pop("readers")):
-            key = fields.pop("document", None)
-            fields["metadata"] = orjson.loads(fields["metadata"]) if key is None else metadata[key]
-            if _matches(place := Occurrence(**fields), scope):
-                occurrences.append(place)
-    if row["layer"] == 0 and not occurrences:
-        return None
+def _occurrence(stored: Mapping[str, Any], metadata: Mapping[int, Any]) -> Occurrence:
+    fields = dict(stored)
+    del fields["readers"]
+    key = fields.pop("document", None)
+    fields["metadata"] = orjson.loads(fields["metadata"]) if key is None else metadata[key]
+    return Occurrence(**fields)
+
+
+def _node(ref: int, row: Mapping[str, Any], occurrences: tuple[Occurrence, ...]) -> Node:
     return Node(
         ref=ref,
         id=row["id"],
@@ -82,7 +94,7 @@ def _read_node(ref: int, row: Mapping[str, Any], scope: Scope, metadata: Mapping
         writer=row["writer"],
         size=row["size"],
         children=tuple(row["children"]),
-        occurrences=tuple(occurrences),
+        occurrences=occurrences,
     )
 
 

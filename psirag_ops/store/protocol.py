@@ -1,6 +1,6 @@
 """What search needs from a store."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -12,6 +12,8 @@ from psirag_ops.store.scope import Scope
 
 Kind = Literal["chunks", "abstracts"]
 BM25_K1, BM25_B = 1.2, 0.75
+PLACES_READ = 22
+"""Occurrences of a chunk that a search reads: a hit's own, 20 to list, and one to show that there are more."""
 
 
 class Ranking(NamedTuple):
@@ -19,6 +21,19 @@ class Ranking(NamedTuple):
 
     refs: Ints
     scores: Floats
+
+
+class Evidence(NamedTuple):
+    """What ranking needs of some chunks, in no order. Each has an occurrence in scope."""
+
+    refs: Ints
+    cosines: Floats
+    terms: Sequence[str]
+    """As they are stored: in order, joined by spaces."""
+    documents: Sequence[str]
+    """The document of each one's first occurrence in scope."""
+    node: Callable[[int], Node]
+    """Of the chunk at an index here, with `PLACES_READ` occurrences at most. It costs no round trip."""
 
 
 class Branches(NamedTuple):
@@ -48,6 +63,12 @@ class View(Protocol):
     def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
         """The `k` highest BM25 scores (Lucene's formula, each distinct term once) above zero."""
 
+    def keywords(self, terms: Sequence[str], k: int) -> tuple[Ranking, Floats]:
+        """`matching` over chunks, and the IDF of each of `terms`, which are distinct, within the scope."""
+
+    def evidence(self, refs: Ints, vector: Floats, crowd: Ints, k: int) -> Evidence:
+        """Of the chunks `refs`, and of the `k` in `crowd` that are nearest to `vector`."""
+
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
         """What each distinct term (a column) adds to each chunk's BM25 score (a row); zeros out of scope."""
 
@@ -68,8 +89,8 @@ class View(Protocol):
     def refs(self, ids: Collection[str]) -> Mapping[str, int]:
         """Unknown ids are left out."""
 
-    def nodes(self, refs: Collection[int]) -> Mapping[int, Node]:
-        """In the order asked for."""
+    def nodes(self, refs: Collection[int], places: int | None = None) -> Mapping[int, Node]:
+        """In the order asked for, each with its first `places` occurrences in scope, or all."""
 
     def scan(self) -> Iterator[Node]:
         """Every node, by layer and id."""

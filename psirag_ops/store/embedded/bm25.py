@@ -15,6 +15,11 @@ from psirag_ops.store.protocol import BM25_B, BM25_K1
 _BATCH = 20_000  # texts whose words are in memory at once
 
 
+def idf(frequencies: Ints, texts: int) -> Floats:
+    rarity: Floats = np.log1p((texts - frequencies + 0.5) / (frequencies + 0.5)).astype(np.float32)
+    return rarity
+
+
 class Bm25(NamedTuple):
     postings: Postings
     weights: Floats
@@ -29,7 +34,7 @@ class Bm25(NamedTuple):
         for block, own in zip(blocks, places, strict=True):
             holders[own] += block.holders
         starts = np.append(0, holders.cumsum())
-        rarity = np.log1p((len(texts) - holders + 0.5) / (holders + 0.5)).astype(np.float32)
+        rarity = idf(holders, len(texts))
         usual = sum(int(block.lengths.sum()) for block in blocks) / max(len(texts), 1)
 
         rows, weights = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)

@@ -4,22 +4,26 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from psirag_ops.arrays import Floats, Ints, Mask
 from psirag_ops.keys import hash63
+from psirag_ops.store.embedded.bm25 import idf
 from psirag_ops.store.embedded.files import VersionFiles
 from psirag_ops.store.embedded.shortlist import shortlist
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Node, read_nodes
-from psirag_ops.store.protocol import Branches, Kind, Ranking
+from psirag_ops.store.protocol import PLACES_READ, Branches, Evidence, Kind, Ranking
 from psirag_ops.store.rows import READ_COLUMNS
 from psirag_ops.store.scope import OneOf, Scope
 from psirag_ops.store.top import top
 
 _EXACT_ROWS = 2000  # up to here a shortlist saves nothing
 _SCAN_ROWS = 1024
+_OWN_COLUMNS = [name for name in READ_COLUMNS if name != "occurrences"]
 
 
 class EmbeddedView:
@@ -45,18 +49,50 @@ class EmbeddedView:
         scores = self._files.terms[kind].scores(terms, rows.stop - rows.start)
         return top(scores if len(refs) == len(scores) else scores[refs - rows.start], k, refs, above=0.0)
 
+    def keywords(self, terms: Sequence[str], k: int) -> tuple[Ranking, Floats]:
+        postings, chunks = self._files.terms["chunks"].postings, len(self._in_scope["chunks"])
+        keys = list(map(hash63, terms))
+        spans = postings.spans(keys)
+        rows = [postings.rows[spans.get(key, slice(0))] for key in keys]
+        everything = chunks == self.manifest.leaves
+        counts = np.array([len(own) if everything else self._visible[own].sum() for own in rows])
+        return self.matching(terms, k), idf(counts, chunks)
+
+    def evidence(self, refs: Ints, vector: Floats, crowd: Ints, k: int) -> Evidence:
+        crowd = self._candidates("chunks", crowd)
+        nearest = top(_cosines(self._files.vectors[crowd], vector), k, crowd).refs
+        wanted = self._candidates("chunks", np.concatenate([refs, nearest])).tolist()
+        terms = {
+            ref: row["terms"]
+            for ref, row in zip(wanted, self._files.nodes.take(wanted, ["terms"]), strict=True)
+        }
+        stored = {ref: self._occurrences(ref) for ref in wanted}
+        copied = self.nodes([ref for ref in wanted if len(stored[ref]) > 1], PLACES_READ)
+        kept = [ref for ref in wanted if ref in copied or len(stored[ref]) == 1]
+        return Evidence(
+            np.array(kept, np.int64),
+            _cosines(self._files.vectors[kept], vector),
+            [terms[ref] for ref in kept],
+            [
+                copied[ref].occurrences[0].document_id if ref in copied else stored[ref].field(0)[0].as_py()
+                for ref in kept
+            ],
+            lambda at: copied.get(kept[at]) or self.nodes([kept[at]], PLACES_READ)[kept[at]],
+        )
+
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
         scores: Floats = self._files.terms["chunks"].term_scores(terms, refs) * self._visible[refs]
         return scores.T
 
-    def linked(self, keys: Collection[int], limit: int) -> Mapping[int, Ints]:
+    def linked(self, keys: Any, limit: int | None = None) -> Mapping[int, Ints]:
+        limits = keys if limit is None else dict.fromkeys(keys, limit)
         links, found = self._files.links, {}
         everything = len(self._in_scope["chunks"]) == self.manifest.leaves
-        for key, span in links.spans(keys).items():
+        for key, span in links.spans(limits).items():
             refs = links.rows[span]
             if not everything:
                 refs = refs[self._visible[refs]]
-            if 0 < len(refs) <= limit:
+            if 0 < len(refs) <= limits[key]:
                 found[key] = refs.astype(np.int64)
         return found
 
@@ -82,15 +118,26 @@ class EmbeddedView:
         stored = zip(self._files.nodes.take(refs, ["id"]), refs, strict=True)
         return {row["id"]: ref for row, ref in stored if row["id"] in wanted}
 
-    def nodes(self, refs: Collection[int]) -> Mapping[int, Node]:
+    def nodes(self, refs: Collection[int], places: int | None = None) -> Mapping[int, Node]:
         wanted = [ref for ref in map(int, refs) if 0 <= ref < len(self._visible) and self._visible[ref]]
-        rows = dict(zip(wanted, self._files.nodes.take(wanted, READ_COLUMNS), strict=True))
-        return read_nodes(rows, self._scope, self._files.metadata)
+        rows = {
+            ref: row | {"occurrences": _as_needed(self._occurrences(ref))}
+            for ref, row in zip(wanted, self._files.nodes.take(wanted, _OWN_COLUMNS), strict=True)
+        }
+        return read_nodes(rows, self._scope, self._files.metadata, places)
 
     def scan(self) -> Iterator[Node]:
         visible = (pair for pair in enumerate(self._files.nodes.scan(READ_COLUMNS)) if self._visible[pair[0]])
         while rows := dict(islice(visible, _SCAN_ROWS)):
             yield from read_nodes(rows, self._scope, self._files.metadata).values()
+
+    def _occurrences(self, ref: int) -> pa.StructArray:
+        """Not copied, since a chunk may have thousands. `take` must have verified the row."""
+        return self._occurrence_column[ref].values
+
+    @cached_property
+    def _occurrence_column(self) -> pa.ChunkedArray:
+        return self._files.nodes.whole["occurrences"]
 
     def _candidates(self, kind: Kind, among: Ints | None) -> Ints:
         if among is None:
@@ -126,6 +173,11 @@ class EmbeddedView:
             holds[rows] = True
             visible &= holds
         return visible
+
+
+def _as_needed(occurrences: pa.StructArray) -> Iterator[dict[str, Any]]:
+    for start in range(0, len(occurrences), PLACES_READ):
+        yield from occurrences.slice(start, PLACES_READ).to_pylist()
 
 
 def _cosines(vectors: Floats, vector: Floats) -> Floats:
