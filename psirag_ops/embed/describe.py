@@ -20,6 +20,10 @@ _DESCRIPTION = TypeAdapter(tuple[EncoderInfo, str])
 
 
 def describe_encoder(settings: EmbedSettings, pins: Folder) -> EncoderInfo:
+    if settings.url:
+        from psirag_ops.embed.describe_remote import describe_remote
+
+        return describe_remote(settings, pins)
     named = settings.model or ENGLISH_MODEL
     revision = folder_revision(named)
     model = str(Path(named).resolve()) if revision else named

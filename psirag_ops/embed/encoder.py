@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from psirag_ops.arrays import Floats
 from psirag_ops.embed.onnx_model import Converted, OnnxModel
 from psirag_ops.errors import PsiragError
+from psirag_ops.settings.embed import EmbedSettings
 from psirag_ops.store.manifest import EncoderInfo
 
 _MAX_QUERY_TOKENS = 512
@@ -41,8 +42,10 @@ def query_encoder(info: EncoderInfo, published: Callable[[], Path | None] = lamb
     return _query_encoders[info]
 
 
-def document_encoder(info: EncoderInfo, characters: int) -> "Encoder":
+def document_encoder(info: EncoderInfo, characters: int, server: EmbedSettings | None = None) -> "Encoder":
     """The quickest way to embed this much text, counting the time to load it."""
+    if info.url:
+        return _remote(info, server)
     from psirag_ops.embed.devices import has_gpu
 
     with _loading:
@@ -50,11 +53,19 @@ def document_encoder(info: EncoderInfo, characters: int) -> "Encoder":
 
 
 def _load(info: EncoderInfo, published: Callable[[], Path | None]) -> "Encoder":
+    if info.url:
+        return _remote(info, None)
     if (file := published()) is None:
         from psirag_ops.embed.portable import encoder_file
 
         file = encoder_file(info)
     return Encoder(info, OnnxModel(Converted.read(file), info)) if file else _in_torch(info)
+
+
+def _remote(info: EncoderInfo, server: EmbedSettings | None) -> "Encoder":
+    from psirag_ops.embed.remote import remote_model
+
+    return Encoder(info, remote_model(info, server))
 
 
 @cache

@@ -38,7 +38,7 @@ class VectorCache:
         if not missing:
             return 0
         lengths = [len(by_key[key]) for key in missing]
-        encoder, ends = document_encoder(self.encoder, sum(lengths)), np.cumsum(lengths)
+        encoder, ends = document_encoder(self.encoder, sum(lengths), self.server), np.cumsum(lengths)
         start, step = 0, float(_FIRST_STEP)
         with self.cache.writer() as writer:
             while start < len(missing):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.encoder import MINILM
 from tests.support.programs import free_ports, program
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -29,14 +30,24 @@ class LlamaServer:
         return {"url": self.url, "model": self.model, "concurrency": 2, "timeout": 600}
 
 
-@contextmanager
 def running_llama(log: Path, threads=1):
+    return _running(log, gguf_file(), LlamaServer.model, f"-c {CONTEXT} -np 1 -t {threads} -cram 0")
+
+
+def running_embedder(log: Path, api_key):
+    """all-MiniLM-L6-v2, which takes 512 tokens there, as "minilm"."""
+    file = _converted(MINILM, "minilm-f16.gguf", _convert_bert)
+    return _running(log, file, "minilm", f"--embeddings -t 1 --api-key {api_key}")
+
+
+@contextmanager
+def _running(log, file, alias, options):
     import httpx2
 
     (port,) = free_ports(1)
-    server = LlamaServer(f"http://127.0.0.1:{port}/v1")
-    options = f"--host 127.0.0.1 --port {port} --alias {server.model} -c {CONTEXT} -np 1 -t {threads} -cram 0"
-    command = [program("llama-server"), "--model", str(gguf_file()), *options.split()]
+    server = LlamaServer(f"http://127.0.0.1:{port}/v1", alias)
+    options = f"--host 127.0.0.1 --port {port} --alias {alias} {options}"
+    command = [program("llama-server"), "--model", str(file), *options.split()]
     with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
         try:
             deadline = time.monotonic() + _START_SECONDS
@@ -63,17 +74,55 @@ def llama(tmp_path_factory):
 
 
 def gguf_file():
+    return _converted(REPOSITORY, "smollm2-135m-instruct-q8.gguf", _convert)
+
+
+def _converted(repository, name, convert):
     """The model in llama.cpp's format, converted at first use."""
-    path = SERVICES / "smollm2-135m-instruct-q8.gguf"
+    path = SERVICES / name
     if not path.exists():
         from huggingface_hub import snapshot_download
 
         wanted = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
         SERVICES.mkdir(exist_ok=True)
         aside = path.with_suffix(f".{uuid.uuid4().hex}")
-        _convert(Path(snapshot_download(REPOSITORY, allow_patterns=wanted)), aside)
+        convert(Path(snapshot_download(repository, allow_patterns=wanted)), aside)
         aside.replace(path)
     return path
+
+
+def _convert_bert(folder, target):
+    import gguf
+    from safetensors.numpy import load_file
+
+    config, tokenizer = (json.loads((folder / f"{n}.json").read_text()) for n in ("config", "tokenizer"))
+    writer = gguf.GGUFWriter(target, "bert")
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_layer_norm_eps(config["layer_norm_eps"])
+    writer.add_causal_attention(False)
+    writer.add_pooling_type(gguf.PoolingType.MEAN)
+
+    vocabulary = tokenizer["model"]["vocab"]
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    special = [token.startswith("[") and token.endswith("]") for token in tokens]
+    writer.add_tokenizer_model("bert")
+    writer.add_token_type_count(config["type_vocab_size"])
+    # llama.cpp marks the start of a word, where WordPiece marks a continuation.
+    marked = [token[2:] if token.startswith("##") else f"\u2581{token}" for token in tokens]
+    writer.add_token_list([t if s else m for t, m, s in zip(tokens, marked, special, strict=True)])
+    writer.add_token_types([gguf.TokenType.CONTROL if s else gguf.TokenType.NORMAL for s in special])
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, config["num_hidden_layers"])
+    for name, weights in load_file(folder / "model.safetensors").items():
+        if not name.startswith(("pooler", "embeddings.position_ids")):
+            half = weights.ndim == 2 and name.startswith("encoder")
+            stored = names.get_name(name, try_suffixes=[".weight", ".bias"])
+            writer.add_tensor(stored, weights.astype("float16" if half else "float32"))
+    _write(writer)
 
 
 def _convert(folder, target):
@@ -118,6 +167,10 @@ def _convert(folder, target):
         kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
         stored = names.get_name(name, try_suffixes=[".weight"])
         writer.add_tensor(stored, gguf.quants.quantize(weights, kind), raw_dtype=kind)
+    _write(writer)
+
+
+def _write(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -6,14 +6,18 @@ server = scripted(in_turn(Error(503), "not JSON"))        # then the default
 corpus.refresh(documents, llm=server.llm)
 """
 
+import base64
 import hashlib
 import json
+import re
 import socket
 import sys
 import threading
 import time
+import zlib
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -83,6 +87,8 @@ class ScriptedServer:
     `flavour` is "vllm", "llama", "ollama", which cuts long prompts without saying so, or "plain", which
     tells neither its context length nor its usage.
     """
+
+    path = "/v1/chat/completions"
 
     def __init__(
         self,
@@ -195,6 +201,58 @@ class ScriptedServer:
         return completion if self.flavour == "plain" else completion | {"usage": usage}
 
 
+class ScriptedEmbedder(ScriptedServer):
+    """Serves `/v1/embeddings` with sums of random word vectors, drawn from `weights`.
+
+    `script(call)` may return a fault. The "ollama" flavour cuts long texts, and sends no base64.
+    """
+
+    path = "/v1/embeddings"
+
+    def __init__(self, script=None, *, weights=0, most_texts=2048, **options):
+        super().__init__(script, **options)
+        self.weights, self.most_texts = weights, most_texts
+
+    @property
+    def embed(self):
+        """The `[embed]` section that uses this server."""
+        return self.llm
+
+    def vector(self, text):
+        """A token is a word, or up to eight bytes of one."""
+        seeds = [[self.weights, zlib.crc32(token)] for token in self._tokens(text)]
+        return sum(_word_vector(*seed) for seed in seeds)
+
+    def _tokens(self, text):
+        return re.findall(rb"[^\s.,]{1,8}", text.lower().encode()) or [b""]
+
+    def _complete(self, body):
+        if self.flavour != "llama" and body["model"] != self.model:
+            return Error(404, f"The model `{body['model']}` does not exist.")
+        if len(body["input"]) > self.most_texts:
+            return Error(400, f"batch size is invalid, it should not be larger than {self.most_texts}")
+        with self._lock:
+            self.calls.append(call := Call(len(self.calls), body))
+        if self.script and (fault := self.script(call)):
+            return fault
+        data = []
+        for number, text in enumerate(body["input"]):
+            if len(tokens := self._tokens(text)) > self.context and self.flavour != "ollama":
+                return Error(400, f"This model's maximum context length is {self.context} tokens.")
+            vector = self.vector(b" ".join(tokens[: self.context]).decode(errors="ignore"))
+            packed = body["encoding_format"] == "base64" and self.flavour != "ollama"
+            embedding = base64.b64encode(vector.tobytes()).decode() if packed else vector.tolist()
+            data.append({"index": number, "embedding": embedding})
+        return {"object": "list", "data": data[::-1]}
+
+
+@cache
+def _word_vector(*seed):
+    import numpy as np
+
+    return np.random.default_rng(seed).standard_normal(128, np.float32)
+
+
 class _Http(ThreadingHTTPServer):
     request_queue_size = 1024
 
@@ -219,7 +277,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self._send(self._wrong("/v1/chat/completions") or self.server.owner._complete(body))
+        self._send(self._wrong(self.server.owner.path) or self.server.owner._complete(body))
 
     def log_message(self, *_):
         pass
@@ -258,6 +316,12 @@ def scripted():
     """`scripted(script, **options)` starts a `ScriptedServer`, which stops with the test."""
     with ExitStack() as stack:
         yield lambda script=None, **options: stack.enter_context(ScriptedServer(script, **options))
+
+
+@pytest.fixture
+def scripted_embedder():
+    with ExitStack() as stack:
+        yield lambda script=None, **options: stack.enter_context(ScriptedEmbedder(script, **options))
 
 
 @pytest.fixture
