@@ -1,20 +1,24 @@
 """Sixteen clients search without a pause while a copy of the index is refreshed, rolled back and collected.
 
 The refresh deletes each query's best document and adds one that repeats the query. So every reply shows
-which corpus it was read from, and is mixed unless that is wholly the one its version names.
+which corpus it was read from, and is mixed unless that is wholly the one its version names. Every fourth
+request is a query that has never been seen, in `auto`, so that a cache without a limit would show.
 With --postgres and --opensearch it runs on those, in a corpus with a name of its own.
 """
 
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 from secrets import token_hex
 
 import orjson
+import psutil
 
 from benchmarks import common, serve_load
 from benchmarks.process import PSIRAG
@@ -22,6 +26,7 @@ from benchmarks.serve_load import Server, load, serving
 from psirag_ops import Index
 
 _QUERIES = 200
+_K = 5
 _ADDED = "added-"
 
 
@@ -32,11 +37,17 @@ def private_megabytes(server: Server) -> int:
 
 
 def main() -> None:
-    args = serve_load.parser(__doc__, seconds=300).parse_args()
+    parser = serve_load.parser(__doc__, seconds=0)
+    parser.add_argument("--requests", type=int, default=200_000)
+    parser.add_argument("--embed-model")
+    args = parser.parse_args()
+    model = args.embed_model or common.encoder_for(args.corpus)
     queries = common.questions(args.data)[:_QUERIES]
     original = common.source(args.data, args.corpus)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = shutil.copytree(common.indexed(args, args.corpus), Path(scratch) / "index")
+        folder = shutil.copytree(
+            common.indexed(args, args.corpus, embed={"model": model}), Path(scratch) / "index"
+        )
         with Index.open(folder) as index:
             deleted = {hits[0].document_id for hits in index.search_many(queries, 1, mode="hybrid")}
         kept = [row for row in common.records(original) if row.get("_id", row.get("id")) not in deleted]
@@ -44,7 +55,7 @@ def main() -> None:
         changed = common.write_records(Path(scratch) / "corpus.jsonl", kept + added)
 
         place = ["--index", str(folder)]
-        encoder = ["--embed-model", common.encoder_for(args.corpus)]
+        encoder = ["--embed-model", model]
         if args.postgres:
             place += [
                 "--postgres",
@@ -57,36 +68,50 @@ def main() -> None:
             subprocess.run([*PSIRAG, "index", original, *place, *encoder], check=True, capture_output=True)
         steps = {"publish": ["index", str(changed), *encoder], "rollback": ["rollback"], "gc": ["gc"]}
         with serving(*PSIRAG, "serve", *place) as server:
-            soak(server, queries, deleted, {name: step + place for name, step in steps.items()}, args.seconds)
+            soak(
+                server, queries, deleted, {name: step + place for name, step in steps.items()}, args.requests
+            )
 
 
 def soak(
-    server: Server, queries: list[str], deleted: set[str | None], steps: dict[str, list[str]], seconds: float
+    server: Server, queries: list[str], deleted: set[str | None], steps: dict[str, list[str]], requests: int
 ) -> None:
     replies = Counter[tuple[int, bool, bool]]()
-    rows = []
+    rows, answered = [], 0
 
     def inspect(content: bytes) -> None:
+        nonlocal answered
         reply = orjson.loads(content)
+        answered += 1
+        if len(reply["hits"]) < _K:  # a new query, whose hits say nothing of the version
+            return
         documents = {hit["document_id"] for hit in reply["hits"]}
         has_added = any(document.startswith(_ADDED) for document in documents)
         replies[reply["version"], has_added, not documents.isdisjoint(deleted)] += 1
 
     def operate() -> None:
-        """Each step starts on its quarter of the time, or when the one before it has ended."""
-        began = time.monotonic()
-        for quarter, (name, command) in enumerate(steps.items(), 1):
-            time.sleep(max(1, began + seconds * quarter / 4 - time.monotonic()))
-            rows.append([f"before {name}", replies.total(), private_megabytes(server)])
-            subprocess.run([*PSIRAG, *command], check=True, capture_output=True)
-        time.sleep(1)
+        """Notes the memory at each tenth of the requests. The steps start at the second, fourth and sixth."""
+        due = dict(zip((2, 4, 6), steps.items(), strict=True))
+        for tenth in range(1, 11):
+            while answered < requests * tenth / 10 and server.process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+            name, command = due.get(tenth, ("", None))
+            rows.append([answered, private_megabytes(server), name])
+            print(*rows[-1], file=sys.stderr)
+            if command:
+                subprocess.run([*PSIRAG, *command], check=True, capture_output=True)
+                time.sleep(1)
 
-    bodies = [{"query": query, "k": 5, "mode": "hybrid"} for query in queries]
+    bodies = [
+        {"query": query, "k": _K, "mode": "hybrid"}
+        if number % 4
+        else {"query": f"{query} {token_hex(4)}", "k": _K - 1}
+        for number, query in zip(range(requests), cycle(queries))
+    ]
     with ThreadPoolExecutor(1) as operator:
         operating = operator.submit(operate)
-        result = load(server.url, bodies, seconds, busy=lambda: not operating.done(), inspect=inspect)
+        result = load(server.url, bodies, 0, busy=lambda: not operating.done(), inspect=inspect)
         operating.result()
-    rows.append(["at the end", replies.total(), private_megabytes(server)])
 
     published = sorted({version for version, _, _ in replies})[1]
     mixed = sum(
@@ -95,12 +120,12 @@ def soak(
         if (has_added, has_deleted) != (version == published, version != published)
     )
     from_new = sum(count for (version, _, _), count in replies.items() if version == published)
-    totals = [f"{result.seconds:.0f}", replies.total(), from_new, len(result.failures), mixed]
+    totals = [f"{result.seconds:.0f}", answered, from_new, len(result.failures), mixed]
     common.print_table(
         ["seconds", "replies", "from the new version", "failed", "mixed", "slowest ms"],
         [[*totals, f"{max(result.latencies) * 1000:.0f}"]],
     )
-    common.print_table(["moment", "replies so far", "server's private memory, MB"], rows)
+    common.print_table(["replies so far", "server's private memory, MB", "then"], rows)
     if result.failures or mixed:
         raise SystemExit(f"{mixed} mixed replies; failures: {Counter(result.failures).most_common(3)}")
 
