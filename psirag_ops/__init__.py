@@ -7,6 +7,7 @@ from psirag_ops.errors import ConflictError, InputError, PsiragError, RefusedErr
 
 if TYPE_CHECKING:
     from psirag_ops.index import Index
+    from psirag_ops.pipeline.api import refresh
     from psirag_ops.search.hits import Hit, Hits
 
 __all__ = [
@@ -18,10 +19,16 @@ __all__ = [
     "PsiragError",
     "RefusedError",
     "UnavailableError",
+    "refresh",
 ]
 
 # Imported at first use, so that `psirag --help` and Airflow's DAG parser load no NumPy or Arrow.
-_LAZY = {"Index": "psirag_ops.index", "Hit": "psirag_ops.search.hits", "Hits": "psirag_ops.search.hits"}
+_LAZY = {
+    "refresh": "psirag_ops.pipeline.api",
+    "Index": "psirag_ops.index",
+    "Hit": "psirag_ops.search.hits",
+    "Hits": "psirag_ops.search.hits",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,10 +7,13 @@ from urllib.parse import quote, urlencode, urlsplit
 import fsspec.config
 from airflow.sdk import Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
+from pydantic import SecretStr
 
 from psirag_ops.errors import InputError, UnavailableError
 from psirag_ops.orchestrate.definition import Definition
 from psirag_ops.settings.load import Settings, load_settings
+
+_SCHEME = "sqlalchemy_scheme"
 
 
 def connected_settings(definition: Definition) -> Settings:
@@ -20,10 +23,14 @@ def connected_settings(definition: Definition) -> Settings:
     if ids.postgres and ids.opensearch:
         flags["postgres"] = postgres_url(_get(ids.postgres))
         flags["opensearch"] = opensearch_url(_get(ids.opensearch))
-    if servers := [_get(name) for name in ids.llm]:
-        if len({server.password or None for server in servers}) > 1:
-            raise InputError(f"the connections {', '.join(ids.llm)} have different API keys; give them one")
-        flags["llm"] = {"url": ",".join(map(llm_url, servers)), "api_key": servers[0].password or None}
+    for section, names in (("llm", ids.llm), ("embed", ids.embed)):
+        if servers := [_get(name) for name in names]:
+            if len({server.password or None for server in servers}) > 1:
+                raise InputError(f"the connections {', '.join(names)} have different API keys; give them one")
+            flags[section] = {"url": ",".join(map(llm_url, servers)), "api_key": servers[0].password or None}
+    if ids.databases:
+        urls = {source: database_url(_get(name)) for source, name in ids.databases.items()}
+        flags["sources"] = {source: {"database": SecretStr(url)} for source, url in urls.items()}
     if ids.s3:
         # A file system pickles with these options, which is how Spark's executors get them.
         fsspec.config.conf["s3"] = s3_options(_get(ids.s3))
@@ -37,8 +44,12 @@ def spark_conf(definition: Definition) -> dict[str, str]:
 
 def postgres_url(connection: Connection) -> str:
     """The extras are libpq's parameters, such as `sslmode`."""
-    authority = f"{_login(connection)}{_join(_host(connection), connection.port)}"
-    return f"postgresql://{authority}/{quote(connection.schema or '', safe='')}{_query(connection)}"
+    return _database_url("postgresql", connection)
+
+
+def database_url(connection: Connection) -> str:
+    """For SQLAlchemy. Its dialect is the extra `sqlalchemy_scheme`, or else the connection's type."""
+    return _database_url(connection.extra_dejson.get(_SCHEME) or connection.conn_type or "", connection)
 
 
 def opensearch_url(connection: Connection) -> str:
@@ -68,6 +79,11 @@ def s3_options(connection: Connection) -> dict[str, Any]:
         "client_kwargs": {key: extra[key] for key in ("region_name", "verify") if key in extra},
     }
     return {name: value for name, value in options.items() if value}
+
+
+def _database_url(scheme: str, connection: Connection) -> str:
+    authority = f"{_login(connection)}{_join(_host(connection), connection.port)}"
+    return f"{scheme}://{authority}/{quote(connection.schema or '', safe='')}{_query(connection)}"
 
 
 def _get(name: str) -> Connection:
@@ -113,5 +129,5 @@ def _login(connection: Connection) -> str:
 
 
 def _query(connection: Connection) -> str:
-    extra = connection.extra_dejson
+    extra = {key: value for key, value in connection.extra_dejson.items() if key != _SCHEME}
     return f"?{urlencode(extra, quote_via=quote)}" if extra else ""

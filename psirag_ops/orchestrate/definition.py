@@ -22,6 +22,10 @@ class Connections(Section):
     opensearch: str | None = None
     llm: tuple[str, ...] = ()
     """One for each model server."""
+    embed: tuple[str, ...] = ()
+    """One for each embedding server."""
+    databases: dict[str, str] = Field(default_factory=dict)
+    """By the name of a source that is a query."""
     s3: str | None = None
     spark: str | None = None
 
@@ -121,8 +125,12 @@ def _load(path: Path) -> Definition | BadDefinition:
         settings = load_settings(path)
     except InputError as error:
         return BadDefinition(path, str(error), airflow.on_failure)
-    if not (settings.source and settings.index):
+    if not ((settings.source or settings.sources) and settings.index):
         return BadDefinition(path, "a definition needs `source` and `index`", airflow.on_failure)
+    queries = {name for name, source in settings.sources.items() if source.query}
+    if unknown := airflow.connections.databases.keys() - queries:
+        reason = f"airflow.connections.databases names {min(unknown)}, which is no source with a `query`"
+        return BadDefinition(path, reason, airflow.on_failure)
     return Definition(path, settings, airflow)
 
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from psirag_ops.errors import InputError, PsiragError, RefusedError, UnavailableError
+from psirag_ops.errors import DamagedError, PsiragError
 from psirag_ops.pipeline.run import Run
 from psirag_ops.read import formats
 from psirag_ops.read.carry import HISTORY, carry_over, report_kept
@@ -28,8 +28,8 @@ def records_cache(run: Run) -> Cache:
 def scan(run: Run) -> None:
     """Write `documents.parquet`, `skipped.parquet` and `files.parquet`.
 
-    If a source is missing (RefusedError) or does not answer (UnavailableError), the tables are written
-    first, with that source's live documents, so that the other sources' revocations can take effect.
+    If a source is missing or fails, its error is raised only after the tables are written, with that
+    source's live documents, so that the other sources' revocations can take effect.
     """
     rules, state = ReaderRules(run.settings.reader_patterns), run.work / _STATE
     parts, failures = _read_sources(run, rules)
@@ -66,8 +66,7 @@ def scan(run: Run) -> None:
 def _read_sources(run: Run, rules: ReaderRules) -> tuple[list[Contents], dict[str, PsiragError]]:
     settings, state = run.settings, run.work / _STATE
     origins = {"": SourceSettings.model_construct(path=settings.source)} if settings.source else {}
-    if not (origins := origins | settings.sources):
-        raise InputError("no SOURCE was given; name a file, a folder or a URL")
+    origins |= settings.sources
     saved = state.read_optional_table(_HASHES)
     hashes = dict(zip(*saved.to_pydict().values(), strict=True)) if saved else {}
     tools = run.work, records_cache(run), run.texts, run.engine, run.progress
@@ -78,7 +77,9 @@ def _read_sources(run: Run, rules: ReaderRules) -> tuple[list[Contents], dict[st
             part = read_source(
                 source, origin, rules.readers, records=given, hashes=hashes, confirmed=run.confirmed
             )
-        except (RefusedError, UnavailableError) as error:
+        except DamagedError:
+            raise
+        except PsiragError as error:
             failures[name] = error
             continue
         if not name:

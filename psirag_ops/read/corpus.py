@@ -8,7 +8,7 @@ from psirag_ops.folder import Folder
 from psirag_ops.read.files import read_files
 from psirag_ops.read.listing import Listing, list_source
 from psirag_ops.read.source import Contents, Source
-from psirag_ops.read.streams import parse_iterable, parse_query, parse_table, row_contents
+from psirag_ops.read.streams import parse_query, parse_rows, parse_table, row_contents
 from psirag_ops.settings.sources import FROM_PYTHON, SourceSettings
 
 
@@ -32,7 +32,7 @@ def read_source(
                 f"{source.label} of this index is records from a Python program, which cannot be read again "
                 "from here; give them to psirag_ops.refresh"
             )
-        return row_contents(source, "records", parse_iterable(source, records), readers)
+        return row_contents(source, "records", parse_rows(records, source.settings, source.texts), readers)
     root = Folder.at(origin.path or "")
     try:
         listing = list_source(root, source.settings, source.work, source.label)

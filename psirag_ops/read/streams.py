@@ -31,11 +31,17 @@ def row_contents(
     return replace(source.contents(files, parsed, readers), files=FILES.empty_table())
 
 
-def parse_iterable(source: Source, records: Iterable[Mapping[str, Any]]) -> pa.Table:
-    """Mappings, or a data frame of any library that exports Arrow streams."""
-    if hasattr(records, "__arrow_c_stream__"):
-        records = _batch_rows(pa.RecordBatchReader.from_stream(records))
-    return _parse(records, source.settings, source.texts)
+def as_rows(records: Iterable[Mapping[str, Any]]) -> Iterable[Mapping[str, Any]]:
+    """The rows of a data frame, of any library that exports Arrow streams. Anything else as it is."""
+    if not hasattr(records, "__arrow_c_stream__"):
+        return records
+    try:
+        return _batch_rows(pa.RecordBatchReader.from_stream(records))
+    except pa.ArrowException as error:
+        column = f" ({error.args[-1]})" if len(error.args) > 1 else ""  # the first would quote a value
+        raise InputError(
+            f"a column of the data frame has values of several types{column}; give it one, or pass dicts"
+        ) from None
 
 
 def parse_query(source: Source, settings: SourceSettings) -> pa.Table:
@@ -65,12 +71,14 @@ def parse_query(source: Source, settings: SourceSettings) -> pa.Table:
             result = connection.exec_driver_sql(settings.query or "")
             names = _distinct_columns(source, result.keys())
             rows = (dict(zip(names, row, strict=True)) for row in result)
-            return _parse(rows, source.settings, source.texts)
+            return parse_rows(rows, source.settings, source.texts)
     except SQLAlchemyError as error:
         said = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
         said = said.replace(url.password, "***") if url.password else said
         kind = InputError if isinstance(error, ProgrammingError) else UnavailableError
-        raise kind(f"the query of {source.label} failed ({said}); check it and its database") from None
+        raise kind(
+            f"the query of {source.label} failed ({said}); check it, its database and {variable}"
+        ) from None
 
 
 def parse_table(source: Source, table: str) -> pa.Table:
@@ -100,7 +108,7 @@ def parse_table(source: Source, table: str) -> pa.Table:
 def _parse_partition(
     settings: ReadSettings, texts: Cache, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    yield from _parse(_batch_rows(batches), settings, texts).to_batches()
+    yield from parse_rows(_batch_rows(batches), settings, texts).to_batches()
 
 
 def _batch_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
@@ -110,7 +118,7 @@ def _batch_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
     return chain.from_iterable(piece.to_pylist(maps_as_pydicts="lossy") for piece in pieces)
 
 
-def _parse(rows: Iterable[Mapping[str, Any]], settings: ReadSettings, texts: Cache) -> pa.Table:
+def parse_rows(rows: Iterable[Mapping[str, Any]], settings: ReadSettings, texts: Cache) -> pa.Table:
     fields = Fields(settings)
     found = (fields.record(_named(row, number), f"row {number}") for number, row in enumerate(rows, 1))
     return store_records(found, texts)

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
 
@@ -34,9 +34,10 @@ class SourceSettings(ReadSettings):
 
     @field_validator("path")
     @classmethod
-    def _no_password(cls, path: str | None) -> str | None:
-        if path and "://" in path and urlsplit(path).password:
-            raise ValueError("a path holds no password; give it in fsspec's own configuration")
+    def _absolute(cls, path: str | None) -> str | None:
+        """The index remembers it, for runs from any folder."""
+        if path and "://" not in path:
+            return os.path.normpath(Path(path).expanduser().absolute())
         return path
 
     @model_validator(mode="after")
@@ -69,12 +70,16 @@ def database_variable(name: str) -> str:
 
 
 def with_database_urls(settings: dict[str, Any]) -> dict[str, Any]:
-    """Settings that are not validated yet, with each query's database from its variable, if that is set."""
+    """Settings that are not validated yet, with each query's database from its variable, if that is set.
+
+    The variable beats a file and a stored definition, but not a program's URL, which is a `SecretStr`.
+    """
     if not isinstance(sources := settings.get("sources"), Mapping):
         return settings
     found = {
         name: {**source, "database": url}
         for name, source in sources.items()
         if isinstance(source, Mapping) and "query" in source and (url := os.getenv(database_variable(name)))
+        if not isinstance(source.get("database"), SecretStr)
     }
     return settings | {"sources": {**sources, **found}}

@@ -20,6 +20,7 @@ BAD = {
     "pool": ('[airflow]\npool = ""', "pool"),
     "table": ('airflow = "yes"', "[airflow]"),
     "one_store": ('[airflow.connections]\npostgres = "pg"', "go together"),
+    "no_query": ('[airflow.connections]\ndatabases.crm = "db"', "no source with a `query`"),
     "twin_1": (SERVERS, "twin_2.toml also has the name 'default'"),
     "twin_2": (SERVERS, "twin_1.toml also has the name 'default'"),
 }
@@ -100,6 +101,8 @@ def test_parsing_imports_nothing_heavy(parsed):
         ),
         ("postgres_url", {"uri": "postgres://db/x?sslmode=require"}, "postgresql://db/x?sslmode=require"),
         ("postgres_url", {"host": "::1", "port": 5432}, "postgresql://[::1]:5432/"),
+        ("database_url", {"uri": "postgres://me:p%40@db/x"}, "postgres://me:p%40@db/x"),
+        ("database_url", {"uri": "mysql://db/x?sqlalchemy_scheme=mysql%2Bpymysql"}, "mysql+pymysql://db/x"),
         ("opensearch_url", {"uri": "https://me:p%40ss@search:9200"}, "https://me:p%40ss@search:9200"),
         ("opensearch_url", {"uri": "http://search:9200"}, "http://search:9200"),
         ("opensearch_url", {"conn_type": "opensearch", "host": "search"}, "https://search"),

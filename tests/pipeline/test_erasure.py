@@ -32,6 +32,7 @@ def refresh(build):
     "steps",
     [
         pytest.param([("! a b c", "abc"), ("! a c", "ac")], id="the damage published nothing"),
+        pytest.param([("a b c !", "abc"), ("a b !", "ab")], id="the damage is the last line"),
         pytest.param([("! b c", "abc"), ("! c", "ac"), ("c", "c")], id="it hides what left with it"),
         pytest.param(
             [("! a b c", "abc"), ("! ? b c", "abc"), ("! b c", "bc")], id="older damage hides nothing"
