@@ -5,6 +5,7 @@ from typing import Any
 
 from psirag_ops.errors import InputError, RefusedError
 from psirag_ops.folder import Folder
+from psirag_ops.read import slack_export
 from psirag_ops.read.files import read_files
 from psirag_ops.read.listing import Listing, list_source
 from psirag_ops.read.source import Contents, Source
@@ -44,4 +45,5 @@ def read_source(
                 "now empty"
             ) from None
         listing = Listing(root)
+    slack_export.gather(listing, source.settings)
     return read_files(source, listing, readers, hashes)
