@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
-from threadpoolctl import threadpool_limits
 
 from psirag_ops.arrays import Floats
 from psirag_ops.embed.architectures import ARCHITECTURES
@@ -13,6 +12,8 @@ from psirag_ops.embed.graph import Graph, Precision
 from psirag_ops.embed.model import model_tokenizer
 from psirag_ops.embed.onnx_model import Converted, OnnxModel
 from psirag_ops.embed.probes import PROBES
+from psirag_ops.embed.tokens import TokenIds
+from psirag_ops.embed.torch_model import limit_threads
 from psirag_ops.store.manifest import EncoderInfo
 
 _MOST_PARAMETERS = 400_000_000  # outside the embedding table; a graph holds at most 2 GB
@@ -24,8 +25,7 @@ def convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
     """None for a model of a kind that is not known, or whose graph does not give torch's vectors."""
     if not _is_known(model, info):
         return None
-    torch.get_num_threads()  # torch sets a thread up at first use, which would undo the limit
-    with threadpool_limits(1, user_api="openmp"):  # on a busy machine, its threads mostly wait for each other
+    with limit_threads(1):  # on a busy machine, its threads mostly wait for each other
         return _convert(model, info)
 
 
@@ -40,9 +40,9 @@ def _convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
         output = ARCHITECTURES[network.config.model_type](graph, network, model[1].pooling_mode == "cls")
         return Converted(graph.serialise(output), tokenizer, words, precision.value)
 
-    exact = at(Precision.FLOAT32)
-    if not _tokenises_alike(OnnxModel(exact, info), model, info):
+    if not TokenIds(tokenizer, info).agree_with(model):
         return None
+    exact = at(Precision.FLOAT32)
     expected = np.array([_stock(model, text, info.document_prompt) for text in PROBES])
 
     def error(converted: Converted) -> float:
@@ -74,16 +74,6 @@ def _is_known(model: Any, info: EncoderInfo) -> bool:
         and hasattr(model.tokenizer, "backend_tokenizer")
         and pooling.pooling_mode in ("cls", "mean")
         and (pooling.include_prompt or not (info.query_prompt or info.document_prompt))
-    )
-
-
-def _tokenises_alike(ours: OnnxModel, model: SentenceTransformer, info: EncoderInfo) -> bool:
-    texts = [*PROBES, "", "first " + "a " * info.max_tokens]  # the last is truncated
-    return all(
-        model.preprocess([text], prompt=prompt or None, task=task)["input_ids"].tolist()
-        == ours.token_ids([text], prompt)
-        for task, prompt in {"query": info.query_prompt, "document": info.document_prompt}.items()
-        for text in texts
     )
 
 

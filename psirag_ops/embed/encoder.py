@@ -11,6 +11,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from psirag_ops.arrays import Floats
+from psirag_ops.embed.devices import gpu
 from psirag_ops.embed.onnx_model import Converted, OnnxModel
 from psirag_ops.errors import PsiragError
 from psirag_ops.settings.embed import EmbedSettings
@@ -46,10 +47,9 @@ def document_encoder(info: EncoderInfo, characters: int, server: EmbedSettings |
     """The quickest way to embed this much text, counting the time to load it."""
     if info.url:
         return _remote(info, server)
-    from psirag_ops.embed.devices import has_gpu
-
     with _loading:
-        return _in_torch(info) if characters > _WORTH_A_GPU and has_gpu() else query_encoder(info)
+        worth_it = characters > _WORTH_A_GPU or _in_torch.cache_info().currsize
+        return _in_torch(info, device) if worth_it and (device := gpu()) else query_encoder(info)
 
 
 def _load(info: EncoderInfo, published: Callable[[], Path | None]) -> "Encoder":
@@ -59,7 +59,7 @@ def _load(info: EncoderInfo, published: Callable[[], Path | None]) -> "Encoder":
         from psirag_ops.embed.portable import encoder_file
 
         file = encoder_file(info)
-    return Encoder(info, OnnxModel(Converted.read(file), info)) if file else _in_torch(info)
+    return Encoder(info, OnnxModel(Converted.read(file), info)) if file else _in_torch(info, gpu() or "cpu")
 
 
 def _remote(info: EncoderInfo, server: EmbedSettings | None) -> "Encoder":
@@ -69,13 +69,13 @@ def _remote(info: EncoderInfo, server: EmbedSettings | None) -> "Encoder":
 
 
 @cache
-def _in_torch(info: EncoderInfo) -> "Encoder":
+def _in_torch(info: EncoderInfo, device: str) -> "Encoder":
     from psirag_ops.embed.model import needs_torch
 
     with needs_torch(info.model):
         from psirag_ops.embed.torch_model import TorchModel
 
-    return Encoder(info, TorchModel.load(info))
+    return Encoder(info, TorchModel.load(info, device))
 
 
 class Encoder:

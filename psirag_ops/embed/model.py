@@ -59,9 +59,9 @@ def needs_torch(model: str) -> Iterator[None]:
 
 @lru_cache(maxsize=1)  # describing a new model and then converting it is one load
 def load_model(
-    model: str, revision: str, dtype: "torch.dtype | str" = "auto", device: str | None = "cpu"
+    model: str, revision: str, dtype: "torch.dtype | str" = "auto", device: str = "cpu"
 ) -> "SentenceTransformer":
-    """By default, as it is stored. With `device` None it goes to the GPU, if there is one."""
+    """By default, as it is stored."""
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Tokenizer
 
 from psirag_ops.arrays import Floats
+from psirag_ops.embed.tokens import TokenIds
 from psirag_ops.errors import PsiragError
 from psirag_ops.store.manifest import EncoderInfo
 
@@ -65,22 +66,14 @@ class OnnxModel:
         self._session = _session(converted.graph)
         self.tokenizer = converted.tokenizer
         self._words, self._dimensions = converted.words, info.dimensions
-        self._room = info.max_tokens - self.tokenizer.num_special_tokens_to_add(is_pair=False)
+        self._ids = TokenIds(self.tokenizer, info)
         self._workers = ThreadPoolExecutor(pa.cpu_count(), "embed")  # follows OMP_NUM_THREADS
 
     def encode(self, texts: Sequence[str], prompt: str, task: str) -> Floats:
         vectors = np.empty((len(texts), self._dimensions), np.float32)
-        for row, vector in enumerate(self._workers.map(self._forward, self.token_ids(texts, prompt))):
+        for row, vector in enumerate(self._workers.map(self._forward, self._ids(texts, prompt))):
             vectors[row] = vector
         return vectors
-
-    def token_ids(self, texts: Sequence[str], prompt: str) -> list[list[int]]:
-        prompted = [prompt + text for text in texts]
-        return list(map(self._finish, self.tokenizer.encode_batch_fast(prompted, add_special_tokens=False)))
-
-    def _finish(self, encoding: Encoding) -> list[int]:
-        encoding.truncate(self._room)
-        return list(self.tokenizer.post_process(encoding).ids)
 
     def _forward(self, tokens: list[int]) -> Floats:
         states = self._session.run(None, {INPUT: self._words[tokens].astype(np.float32)[None]})[0]

@@ -1,20 +1,27 @@
 """Runs stages on this machine's cores."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import joblib
 import pyarrow as pa
 from joblib.parallel import LokyBackend
 
 from psirag_ops.arrays import Floats
+from psirag_ops.embed.devices import cuda_gpu
 from psirag_ops.engine.protocol import Rows, Task
 
 _IDLE_SECONDS = 30  # after which a worker process gives its memory back
+_cores = cache(joblib.cpu_count)
 
 
 class LocalEngine:
     def __init__(self) -> None:
-        self.workers: int = joblib.cpu_count()
+        self.workers: int = _cores()
+
+    @property
+    def gpus(self) -> int:
+        return 1 if cuda_gpu() else 0
 
     def for_work(self, seconds: float) -> "LocalEngine":
         return self

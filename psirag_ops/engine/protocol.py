@@ -21,6 +21,10 @@ class Engine(Protocol):
     def workers(self) -> int:
         """How many tasks run at once."""
 
+    @property
+    def gpus(self) -> int:
+        """How many tasks have a CUDA device at once. Where any has, tasks should be few and large."""
+
     def for_work(self, seconds: float) -> "Engine":
         """The engine for about so many seconds of one core: this one, unless its start costs more."""
 

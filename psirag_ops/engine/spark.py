@@ -73,6 +73,16 @@ class SparkEngine:
         task_cores = float(self.session.conf.get("spark.task.cpus", "1") or 1)
         return max(1, int(self.session.sparkContext.defaultParallelism / task_cores))
 
+    @property
+    def gpus(self) -> int:
+        conf = self.session.conf
+        if not (share := float(conf.get("spark.task.resource.gpu.amount", "0") or 0)):
+            return 0
+        cores = int(conf.get("spark.executor.cores", "0") or 0)
+        executors = max(1, self.session.sparkContext.defaultParallelism // cores) if cores else 1
+        slots = executors * float(conf.get("spark.executor.resource.gpu.amount", "1") or 1) / share
+        return max(1, min(self.workers, int(slots)))
+
     def for_work(self, seconds: float) -> Engine:
         return LocalEngine() if seconds < self._least else self
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark import SparkFiles, TaskContext, cloudpickle
 
 from psirag_ops.arrays import Floats
+from psirag_ops.embed.devices import assign_gpu
 from psirag_ops.engine.protocol import Task
 from psirag_ops.errors import PsiragError
 
@@ -50,6 +51,8 @@ class Job:
         if task := TaskContext.get():
             for variable in _THREAD_LIMITS:
                 os.environ.setdefault(variable, str(task.cpus()))
+            if (given := task.resources().get("gpu")) and given.addresses:
+                assign_gpu(given.addresses[0])
         modules = len(sys.modules)
         for batch in numbers:
             for number in batch["id"].to_pylist():

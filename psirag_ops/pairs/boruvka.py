@@ -10,7 +10,7 @@ from psirag_ops.pairs.neighbours import EMPTY, Neighbours
 from psirag_ops.pairs.score import Pairs, Scores
 from psirag_ops.pairs.space import Space
 
-_SCOUTS = 4
+_SEEDS = 4
 
 
 def span(space: Space, lists: Neighbours, former: Pairs, *, exact: bool) -> Pairs:
@@ -42,9 +42,7 @@ def span(space: Space, lists: Neighbours, former: Pairs, *, exact: bool) -> Pair
             looked[:] = False
         else:
             doubts &= parts != np.bincount(parts, doubts).argmax()  # the others' exits will reach it
-            _look_outside(
-                space, lists, parts, core, doubts if exact else _scouts(parts, doubts, lists.floors)
-            )
+            _look_outside(space, lists, parts, core, doubts if exact else _seeds(parts, doubts, lists.floors))
             looked |= doubts
     return Pairs.join(found)
 
@@ -64,11 +62,11 @@ def _joined(count: int, first: Ints, second: Ints) -> Ints:
     return numbers
 
 
-def _scouts(parts: Ints, stranded: Mask, floors: Scores) -> Mask:
+def _seeds(parts: Ints, stranded: Mask, floors: Scores) -> Mask:
     """A few rows of each part that no list leads out of: those at its rim, where neighbours are farthest."""
     rows = np.flatnonzero(stranded)
     rows = rows[np.lexsort((floors[rows], parts[rows]))]
     rank = np.arange(len(rows)) - np.searchsorted(parts[rows], parts[rows])
     chosen = np.zeros(len(parts), bool)
-    chosen[rows[rank < _SCOUTS]] = True
+    chosen[rows[rank < _SEEDS]] = True
     return chosen

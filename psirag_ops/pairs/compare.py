@@ -7,16 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from psirag_ops.arrays import Floats, Ints
+from psirag_ops.embed.devices import cuda_gpu
 from psirag_ops.engine.protocol import Rows
-from psirag_ops.pairs import device, int8
+from psirag_ops.pairs import int8
 from psirag_ops.pairs.kernels import admit, merge
 from psirag_ops.pairs.neighbours import Neighbours
-from psirag_ops.pairs.score import Scores, gather, window
+from psirag_ops.pairs.score import Scores, window
 
 Block = tuple[Ints, Ints]
 """Every pair of a left and a right row. One array on both sides means the pairs within it."""
 
 _TILE_ROWS, _TILE_COLUMNS = 384, 384  # a tile and its operands stay in a core's cache
+_WORTH_A_GPU = 2**24  # pairs; a core compares fewer in less time than they take to send
 _WASTE_LIMIT = 0.05  # the share of pairs scored in vain at which bytes are slower than float32
 
 
@@ -36,7 +38,10 @@ def compare(task: Comparison) -> pa.Table:
     """For each row, its best `length` pairs that reach its floor."""
     lists = Neighbours.above(task.floors, task.length)
     for left, right in task.blocks:
-        (_on_device if device.cuda_device() else _on_cpu)(task, left, right, lists)
+        if len(left) * len(right) >= _WORTH_A_GPU and (device := cuda_gpu()):
+            _on_device(device, task, left, right, lists)
+        else:
+            _on_cpu(task, left, right, lists)
     return lists.pairs().to_table()
 
 
@@ -54,10 +59,10 @@ class FloatProducts:
         np.matmul(left, right.T, out=out[: len(left), : len(right)])
 
 
-def _on_device(task: Comparison, left: Ints, right: Ints, lists: Neighbours) -> None:
-    for pairs in device.offers(
-        lambda rows: gather(task.matrix, task.rows[rows]), left, right, task.groups, lists
-    ):
+def _on_device(device: str, task: Comparison, left: Ints, right: Ints, lists: Neighbours) -> None:
+    from psirag_ops.pairs.device import offers
+
+    for pairs in offers(device, window(task.matrix, task.rows), task.rows, left, right, task.groups, lists):
         merge(lists.others, lists.scores, *pairs)
 
 

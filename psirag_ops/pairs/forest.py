@@ -7,10 +7,12 @@ from threadpoolctl import threadpool_limits
 
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.engine.protocol import Engine
-from psirag_ops.pairs import small
-from psirag_ops.pairs.memory import Memory
+from psirag_ops.pairs import prim
+from psirag_ops.pairs.cache import NeighbourCache
 from psirag_ops.pairs.score import Pairs, row_hashes
 from psirag_ops.progress import Progress
+
+_CPU_EXACT, _GPU_EXACT = 1_000_000, 10_000_000
 
 
 def spanning_pairs(
@@ -18,13 +20,15 @@ def spanning_pairs(
     partitions: Ints,
     engine: Engine,
     *,
-    exact_up_to: int = sys.maxsize,
-    memory: Memory | None = None,
+    exact_up_to: int | None = sys.maxsize,
+    cache: NeighbourCache | None = None,
+    memory: NeighbourCache | None = None,
     progress: Progress | None = None,
 ) -> Pairs:
     """Best first. `partitions` numbers each row's, ascending; no vector is longer than 1.
 
     Copies of a vector pair with the first of them, ahead of all else, and are compared with nothing.
+    With `exact_up_to` None, pairs are exact for as many rows as the engine compares in minutes.
     """
     originals = _originals(vectors, partitions)
     is_copy = originals != np.arange(len(vectors))
@@ -34,19 +38,20 @@ def spanning_pairs(
     if len(rows) == len(starts):
         return found[0].ranked()
 
-    matrix, large = engine.share(vectors), sizes > small.MAX_ROWS
-    found += map(
-        Pairs.from_table, engine.map(small.span_batch, [*small.batches(matrix, rows, starts, sizes)])
-    )
+    matrix, large = engine.share(vectors), sizes > prim.MAX_ROWS
+    found += map(Pairs.from_table, engine.map(prim.span_batch, [*prim.batches(matrix, rows, starts, sizes)]))
     for start, size in zip(starts[large], sizes[large], strict=True):
         # Imported late: small corpora never load Numba, let alone wait for it to compile.
-        from psirag_ops.pairs.large import span_large
+        from psirag_ops.pairs.knn import span_by_neighbours
         from psirag_ops.pairs.space import Space
 
-        space = Space(engine, matrix, rows[start : start + size])
+        space = Space(engine, matrix, rows[start : start + size], vectors.shape[1])
+        limit = exact_up_to if exact_up_to is not None else _GPU_EXACT if engine.gpus else _CPU_EXACT
         with threadpool_limits(1, user_api="blas"):  # the engine already runs a task on each core
             found.append(
-                span_large(space, progress or Progress(quiet=True), memory, exact=size <= exact_up_to)
+                span_by_neighbours(
+                    space, progress or Progress(quiet=True), cache or memory, exact=size <= limit
+                )
             )
     return Pairs.join(found).ranked()
 

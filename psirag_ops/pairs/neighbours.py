@@ -36,13 +36,13 @@ class Neighbours:
         filled = self.others != EMPTY
         return Pairs(np.nonzero(filled)[0], self.others[filled].astype(np.int64), self.scores[filled])
 
-    def carried_over(self, moved: NDArray[np.int32], count: int) -> "Neighbours":
-        """The lists among `count` rows, where each present row has `moved`, or is `EMPTY` if deleted.
+    def carry_over(self, old: "Neighbours", rows: NDArray[np.int32], moved: NDArray[np.int32]) -> None:
+        """Take some `old` lists as those of `rows`. Each old row has `moved`, or is `EMPTY` if deleted.
 
-        A new row's list is unknown, as is one that deletions have left less than half full.
+        A list that deletions have left less than half full stays unknown.
         """
-        others = np.append(moved, np.int32(EMPTY)).take(self.others, mode="clip")
-        scores, gone = self.scores.copy(), others == EMPTY
+        others = np.append(moved, np.int32(EMPTY)).take(old.others, mode="clip")
+        scores, gone = old.scores.copy(), others == EMPTY
 
         holed = np.flatnonzero(gone.any(axis=1))
         closed_up = np.argsort(gone[holed], axis=1, kind="stable")
@@ -51,7 +51,5 @@ class Neighbours:
         scores[holed] = np.take_along_axis(floored, closed_up, axis=1)
 
         length = others.shape[1]
-        kept = (moved != EMPTY) & (others[:, (length - 1) // 2] != EMPTY)
-        lists = self.unknown(count, length)
-        lists.others[moved[kept]], lists.scores[moved[kept]] = others[kept], scores[kept]
-        return lists
+        kept = (rows != EMPTY) & (others[:, (length - 1) // 2] != EMPTY)
+        self.others[rows[kept]], self.scores[rows[kept]] = others[kept], scores[kept]

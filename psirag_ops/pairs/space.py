@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from psirag_ops.pairs.score import Pairs
 from psirag_ops.progress import Advance
 
 BLOCK_ROWS = 16_384
+_GPU_BLOCK_NUMBERS = 100_000_000  # rows times dimensions; a block is uploaded for each task that it is in
 _MIN_BLOCK_ROWS = 1024
 _TASKS_PER_WORKER = 16  # in one call to the engine, which bounds what tasks and results hold
 
@@ -24,19 +26,20 @@ class Space:
     matrix: Rows
     rows: Ints
     """Ascending. Lists, blocks and pairs count rows by their place here."""
+    dimensions: int
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def runs(self, rows: Ints) -> list[Ints]:
         """`rows` in equal runs, as many as keep every worker busy."""
-        workers = self.engine.workers
-        count = min(-(-len(rows) // (BLOCK_ROWS * workers)) * workers, -(-len(rows) // _MIN_BLOCK_ROWS))
+        workers = self.engine.gpus or self.engine.workers
+        count = min(-(-len(rows) // (self._block_rows * workers)) * workers, -(-len(rows) // _MIN_BLOCK_ROWS))
         return np.array_split(rows, count) if count else []
 
     def across(self, few: Ints, many: Ints) -> list[list[Block]]:
         """Tasks that compare each of `few` with each of `many`."""
-        lefts = [few[at : at + BLOCK_ROWS] for at in range(0, len(few), BLOCK_ROWS)]
+        lefts = [few[at : at + self._block_rows] for at in range(0, len(few), self._block_rows)]
         return [[(left, right)] for right in self.runs(many) for left in lefts]
 
     def sweep(
@@ -53,7 +56,7 @@ class Space:
         Each wave of tasks starts from the floors that the waves before it reached, so it scores and
         returns little. Neither that nor the shape of the blocks changes what the lists end up holding.
         """
-        done, workers = 0, self.engine.workers
+        done, workers = 0, self.engine.gpus or self.engine.workers
         while done < len(tasks):
             wave = tasks[done : done + min(max(done, workers), _TASKS_PER_WORKER * workers)]
             places = [self._places(blocks) for blocks in wave]
@@ -72,6 +75,10 @@ class Space:
                 merge(lists.others, lists.scores, *_writable(Pairs.from_table(found).renumbered(used)))
                 advance(pair_count(blocks))
             done += len(wave)
+
+    @cached_property
+    def _block_rows(self) -> int:
+        return _GPU_BLOCK_NUMBERS // self.dimensions if self.engine.gpus else BLOCK_ROWS
 
     def _places(self, blocks: Iterable[Block]) -> Ints:
         used = np.zeros(len(self), bool)

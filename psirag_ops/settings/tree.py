@@ -16,8 +16,9 @@ class TreeSettings(Section):
     """The cap on an abstract, in encoder tokens. The tree's shape counts every abstract at this size."""
     group_documents: bool = True
     """Keep the chunks of a document that has several under a node of its own."""
-    exact_up_to: int = Field(1_000_000, ge=0)
-    """The most chunks in one tree for which every pair is compared. Above it, pairs are approximate."""
+    exact_up_to: int | None = Field(None, ge=0)
+    """The most chunks in one tree for which every pair is compared. Above it, pairs are approximate.
+    By default a million, or ten million with a CUDA device."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds RAPTOR's clustering. The Ψ builder draws nothing at random."""
     raptor_cluster_tokens: int = Field(3500, ge=256)

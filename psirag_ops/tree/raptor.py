@@ -15,7 +15,7 @@ from psirag_ops.arrays import Floats, Ints
 from psirag_ops.errors import PsiragError
 from psirag_ops.pairs.score import Hashes, row_hashes
 from psirag_ops.progress import Advance
-from psirag_ops.tree.split import Limits, split_by_likeness
+from psirag_ops.tree.split import Limits, split_by_similarity
 
 DIMENSIONS = 10
 _THRESHOLD = 0.1
@@ -62,7 +62,7 @@ class Layer:
         rows = np.arange(len(self.keys)) if rows is None else rows
         if self._fits(rows):
             return [rows]
-        parts = split_by_likeness(self.vectors[rows], self.keys[rows], self.tokens[rows], self.limits)
+        parts = split_by_similarity(self.vectors[rows], self.keys[rows], self.tokens[rows], self.limits)
         return [rows[part] for part in parts]
 
     def _global(self, rows: Ints, seed: int) -> list[Ints]:

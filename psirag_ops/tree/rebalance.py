@@ -6,7 +6,7 @@ from psirag_ops.arrays import Floats, Ints
 from psirag_ops.pairs.score import Hashes
 from psirag_ops.pairs.vectors import add_runs, unit
 from psirag_ops.tree.grow import Tree
-from psirag_ops.tree.split import Limits, split_by_likeness, split_in_order
+from psirag_ops.tree.split import Limits, split_by_similarity, split_in_order
 
 
 def rebalance(
@@ -32,7 +32,7 @@ def rebalance(
             if in_order:
                 parts = split_in_order(unit(sums[children]), tokens[children], limits)
             else:
-                parts = split_by_likeness(unit(sums[children]), keys[children], tokens[children], limits)
+                parts = split_by_similarity(unit(sums[children]), keys[children], tokens[children], limits)
             if parents[owner] < 0:
                 parents[owner] = len(parents)
                 parents.append(-1)

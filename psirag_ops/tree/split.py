@@ -1,6 +1,6 @@
-"""Dividing one node's children into parts that fit, by cutting the weakest ties between them.
+"""Dividing one node's children into parts that fit, by cutting the weakest edges between them.
 
-Where a cut falls depends on the tie that it cuts and hardly on the rest, so a child that comes or
+Where a cut falls depends on the edge that it cuts and hardly on the rest, so a child that comes or
 goes changes its own part and seldom another. Equal parts would all shift.
 """
 
@@ -37,16 +37,16 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class _Ties:
+class _Edges:
     """A tree over children in depth-first order, so that each child's branch is a run of places."""
 
     ends: Ints
-    strengths: Scores
-    """Of each child's tie to the one that it hangs from."""
+    scores: Scores
+    """Of each child's edge to the one that it hangs from."""
 
     @classmethod
-    def chain(cls, strengths: Scores) -> "_Ties":
-        return cls(np.full(len(strengths), len(strengths)), strengths)
+    def chain(cls, scores: Scores) -> "_Edges":
+        return cls(np.full(len(scores), len(scores)), scores)
 
 
 def split_in_order(vectors: Floats, tokens: Ints, limits: Limits) -> list[Ints]:
@@ -55,17 +55,17 @@ def split_in_order(vectors: Floats, tokens: Ints, limits: Limits) -> list[Ints]:
     return _cut_chain(np.append(np.inf, similarity), tokens, limits)
 
 
-def split_by_likeness(vectors: Floats, keys: Hashes, tokens: Ints, limits: Limits) -> list[Ints]:
+def split_by_similarity(vectors: Floats, keys: Hashes, tokens: Ints, limits: Limits) -> list[Ints]:
     """Connected parts of the children's own spanning tree. The children come sorted by key.
 
-    A hub and its spokes have no tie worth cutting. So hubs are muted, which ties the spokes to each other.
+    A hub and its spokes have no edge worth cutting. So hubs are muted, which links the spokes to each other.
     If new ones keep turning up, as among copies, no child is more like one than another, and keys decide.
     """
     count, vectors = len(vectors), vectors.copy()
     for _ in range(_HUB_ROUNDS):
         pairs = spanning_pairs(vectors, np.zeros(count, np.int64), LocalEngine())
-        order, ties = _depth_first(pairs, count)
-        parts = [np.sort(order[places]) for places in _cut(ties, tokens[order], limits)]
+        order, edges = _depth_first(pairs, count)
+        parts = [np.sort(order[places]) for places in _cut(edges, tokens[order], limits)]
         stars = [part for part in parts if limits.load(len(part), tokens[part].sum()) > 1]
         if not stars:
             return parts
@@ -75,28 +75,28 @@ def split_by_likeness(vectors: Floats, keys: Hashes, tokens: Ints, limits: Limit
     return [part[run] for part in parts for run in _cut_chain(chance[part], tokens[part], limits)]
 
 
-def _depth_first(pairs: Pairs, count: int) -> tuple[Ints, _Ties]:
+def _depth_first(pairs: Pairs, count: int) -> tuple[Ints, _Edges]:
     graph = coo_array((np.ones(count - 1), (pairs.first, pairs.second)), (count, count))
     order, above = depth_first_order(graph, 0, directed=False)
-    strengths = np.full(count, np.inf)
-    strengths[np.where(above[pairs.first] == pairs.second, pairs.first, pairs.second)] = pairs.scores
+    scores = np.full(count, np.inf)
+    scores[np.where(above[pairs.first] == pairs.second, pairs.first, pairs.second)] = pairs.scores
     sizes, hangs_from = [1] * count, above.tolist()
     for child in order[:0:-1].tolist():
         sizes[hangs_from[child]] += sizes[child]
-    return order.astype(np.int64), _Ties(np.arange(count) + np.array(sizes)[order], strengths[order])
+    return order.astype(np.int64), _Edges(np.arange(count) + np.array(sizes)[order], scores[order])
 
 
-def _cut_chain(strengths: Scores, tokens: Ints, limits: Limits) -> list[Ints]:
+def _cut_chain(scores: Scores, tokens: Ints, limits: Limits) -> list[Ints]:
     """Parts that all fit. A child stands alone only where no cut leaves two on each side."""
     parts = []
-    for run in _cut(_Ties.chain(strengths), tokens, limits):
-        fitting = _cut(_Ties.chain(strengths[run]), tokens[run], limits, at_any_price=True)
+    for run in _cut(_Edges.chain(scores), tokens, limits):
+        fitting = _cut(_Edges.chain(scores[run]), tokens[run], limits, at_any_price=True)
         parts += [run[places] for places in fitting]
     return parts
 
 
-def _cut(ties: _Ties, tokens: Ints, limits: Limits, *, at_any_price: bool = False) -> list[Ints]:
-    """Cut each part that does not fit at its weakest tie with enough on both sides, while it has one."""
+def _cut(edges: _Edges, tokens: Ints, limits: Limits, *, at_any_price: bool = False) -> list[Ints]:
+    """Cut each part that does not fit at its weakest edge with enough on both sides, while it has one."""
     parts, waiting = [], [np.arange(len(tokens))]
     while waiting:
         part = waiting.pop()
@@ -104,7 +104,7 @@ def _cut(ties: _Ties, tokens: Ints, limits: Limits, *, at_any_price: bool = Fals
         if limits.load(len(part), before[-1]) <= 1:
             parts.append(part)
             continue
-        ends = np.searchsorted(part, ties.ends[part])
+        ends = np.searchsorted(part, edges.ends[part])
         count, weight = ends - np.arange(len(part)), before[ends] - before[:-1]
         fewer = np.minimum(count, len(part) - count)
         lighter = np.minimum(limits.load(count, weight), limits.load(len(part) - count, before[-1] - weight))
@@ -114,6 +114,6 @@ def _cut(ties: _Ties, tokens: Ints, limits: Limits, *, at_any_price: bool = Fals
         if not len(allowed):
             parts.append(part)
             continue
-        cut = allowed[ties.strengths[part[allowed]].argmin()]
+        cut = allowed[edges.scores[part[allowed]].argmin()]
         waiting += [part[cut : ends[cut]], np.concatenate([part[:cut], part[ends[cut] :]])]
     return parts

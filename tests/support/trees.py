@@ -80,8 +80,8 @@ def listed(pairs):
 class CountingEngine:
     """Runs tasks in turn, as copies that went through pickle, and counts the pairs that they compare."""
 
-    def __init__(self, workers=1):
-        self.workers, self.compared = workers, 0
+    def __init__(self, workers=1, gpus=0):
+        self.workers, self.gpus, self.compared = workers, gpus, 0
 
     def for_work(self, seconds):
         return self
@@ -102,6 +102,6 @@ class CountingEngine:
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Sends even a dozen rows through neighbour lists, in many blocks."""
-    monkeypatch.setattr("psirag_ops.pairs.small.MAX_ROWS", 1)
+    monkeypatch.setattr("psirag_ops.pairs.prim.MAX_ROWS", 1)
     monkeypatch.setattr("psirag_ops.pairs.space.BLOCK_ROWS", 70)
     monkeypatch.setattr("psirag_ops.pairs.space._MIN_BLOCK_ROWS", 10)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from psirag_ops.tree.split import Limits, split_by_likeness, split_in_order
+from psirag_ops.tree.split import Limits, split_by_similarity, split_in_order
 from tests.support.trees import KINDS, make_vectors, unit_rows
 
 
@@ -35,14 +35,14 @@ def test_parts_fit_and_hold_each_child_once(kind, tokens, max_children, in_order
         parts = split_in_order(vectors, tokens, limits)
         assert all(np.ptp(part) == len(part) - 1 for part in parts)
     else:
-        parts = split_by_likeness(vectors, keys_for(count), tokens, limits)
+        parts = split_by_similarity(vectors, keys_for(count), tokens, limits)
     assert sorted(np.concatenate(parts)) == list(range(count))
     assert all(0 < len(part) <= max_children and tokens[part].sum() <= 1000 for part in parts)
 
 
 def test_similar_children_stay_together():
     vectors, topic = spokes(150, 6)
-    parts = split_by_likeness(vectors, keys_for(150), np.ones(150, np.int64), Limits(40))
+    parts = split_by_similarity(vectors, keys_for(150), np.ones(150, np.int64), Limits(40))
     assert len(parts) <= 8
     assert all(len(set(topic[part[part > 0]])) == 1 for part in parts)
 
@@ -61,7 +61,7 @@ def test_a_child_that_goes_changes_few_parts(vectors):
     keys = keys_for(400)
 
     def parts(rows):
-        found = split_by_likeness(vectors[rows], keys[rows], np.ones(len(rows), np.int64), Limits(20))
+        found = split_by_similarity(vectors[rows], keys[rows], np.ones(len(rows), np.int64), Limits(20))
         return {tuple(rows[part]) for part in found}
 
     before = parts(np.arange(400))

@@ -4,9 +4,9 @@ import numpy as np
 
 from psirag_ops.arrays import Ints
 from psirag_ops.pairs.boruvka import span
-from psirag_ops.pairs.cells import cell_tasks
+from psirag_ops.pairs.cache import NeighbourCache
 from psirag_ops.pairs.compare import Block
-from psirag_ops.pairs.memory import Memory
+from psirag_ops.pairs.ivf import ivf_tasks
 from psirag_ops.pairs.neighbours import EMPTY, Neighbours
 from psirag_ops.pairs.score import Pairs
 from psirag_ops.pairs.space import Space, pair_count
@@ -17,22 +17,24 @@ _ROUGH_LENGTH = 8  # these lists have nothing to prove
 _RENEWED = 0.25  # with a larger share of new rows, little of the old tree would be left to protect
 
 
-def span_large(space: Space, progress: Progress, memory: Memory | None, *, exact: bool) -> Pairs:
+def span_by_neighbours(
+    space: Space, progress: Progress, cache: NeighbourCache | None, *, exact: bool
+) -> Pairs:
     everything, length = np.arange(len(space)), _EXACT_LENGTH if exact else _ROUGH_LENGTH
-    recalled = memory.recall(space.rows, exact=exact) if memory else None
-    lists, former = recalled or (Neighbours.unknown(len(space), length), Pairs.join([]))
+    cached = cache.load(space.rows, exact=exact) if cache else None
+    lists, former = cached or (Neighbours.unknown(len(space), length), Pairs.join([]))
     new = np.flatnonzero(lists.others[:, 0] == EMPTY)
     if not exact and len(new) > _RENEWED * len(space):
-        tasks = cell_tasks(space)
+        tasks = ivf_tasks(space)
     else:
         tasks = _among(space, new) + space.across(new, np.delete(everything, new))
     with progress.bar("pairs", sum(map(pair_count, tasks))) as advance:
         space.sweep(lists, tasks, advance)
-    if memory:
-        memory.keep_lists(space.rows, lists, exact=exact)
+    if cache:
+        cache.save_lists(space.rows, lists, exact=exact)
     tree = span(space, lists, former, exact=exact)
-    if memory:
-        memory.keep_tree(space.rows, tree, exact=exact)
+    if cache:
+        cache.save_tree(space.rows, tree, exact=exact)
     return tree.renumbered(space.rows)
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from psirag_ops.folder import Folder
+from psirag_ops.pairs.cache import NeighbourCache
 from psirag_ops.pairs.forest import spanning_pairs
-from psirag_ops.pairs.memory import Memory
 from tests.support.trees import KINDS, CountingEngine, listed, make_vectors, naive_pairs
 
 
@@ -20,10 +20,12 @@ class Runs:
     def refresh(self, rows, origin="model", exact_up_to=sys.maxsize):
         self.count, self.engine = self.count + 1, CountingEngine(2)
         folders = self.root / str(self.count - 1), self.root / str(self.count)
-        memory = Memory(*folders, origin, pa.array(map(str, rows), pa.string()), pa.array([""] * len(rows)))
+        cache = NeighbourCache(
+            *folders, origin, pa.array(map(str, rows), pa.string()), pa.array([""] * len(rows))
+        )
         partitions = np.zeros(len(rows), np.int64)
         found = spanning_pairs(
-            self.vectors[rows], partitions, self.engine, exact_up_to=exact_up_to, memory=memory
+            self.vectors[rows], partitions, self.engine, exact_up_to=exact_up_to, cache=cache
         )
         return listed(found)
 
@@ -55,8 +57,8 @@ def test_another_encoders_lists_are_not_used(small_blocks, tmp_path):
 
 
 def test_approximate_lists_keep_a_tree_steady_but_never_pass_for_exact(monkeypatch, tmp_path):
-    monkeypatch.setattr("psirag_ops.pairs.cells.CELL_ROWS", 20)
-    monkeypatch.setattr("psirag_ops.pairs.cells.PROBES", 3)
+    monkeypatch.setattr("psirag_ops.pairs.ivf.CELL_ROWS", 20)
+    monkeypatch.setattr("psirag_ops.pairs.ivf.PROBES", 3)
     runs, rows = Runs(tmp_path / "a", make_vectors("scattered", 2010)), np.arange(2000)
     exact = Runs(tmp_path / "b", runs.vectors).refresh(rows)
     first = runs.refresh(rows, exact_up_to=0)

@@ -41,7 +41,7 @@ def probe(task: Probe) -> pa.Table:
     return found.select(["second"])
 
 
-def cell_tasks(space: Space) -> list[list[Block]]:
+def ivf_tasks(space: Space) -> list[list[Block]]:
     """Each cell within itself first, which raises the floors; then each against the rows that probe it."""
     centres = _train(space)
     nearest = _nearest(space, np.arange(len(space)), centres, min(PROBES, len(centres)))

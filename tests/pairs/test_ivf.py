@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from psirag_ops.pairs import cells
+from psirag_ops.pairs import ivf
 from psirag_ops.pairs.forest import spanning_pairs
 from psirag_ops.pairs.space import Space
 from tests.support.trees import KINDS, CountingEngine, listed, make_vectors, unit_rows
@@ -11,10 +11,10 @@ from tests.support.trees import KINDS, CountingEngine, listed, make_vectors, uni
 
 @pytest.fixture(autouse=True)
 def small_cells(monkeypatch):
-    monkeypatch.setattr(cells, "CELL_ROWS", 40)
-    monkeypatch.setattr(cells, "_MAX_CELL_ROWS", 160)
-    monkeypatch.setattr(cells, "_SAMPLE_PER_CELL", 10)
-    monkeypatch.setattr(cells, "PROBES", 6)
+    monkeypatch.setattr(ivf, "CELL_ROWS", 40)
+    monkeypatch.setattr(ivf, "_MAX_CELL_ROWS", 160)
+    monkeypatch.setattr(ivf, "_SAMPLE_PER_CELL", 10)
+    monkeypatch.setattr(ivf, "PROBES", 6)
 
 
 def span(vectors, engine, **options):
@@ -42,7 +42,7 @@ def test_a_crowd_is_split_among_cells(spread):
     rng = np.random.default_rng(0)
     crowd = unit_rows(1 + spread * rng.normal(size=(3000, 24)))
     vectors = rng.permutation(np.concatenate([crowd, make_vectors("scattered", 1000)]))
-    tasks = cells.cell_tasks(Space(CountingEngine(), vectors, np.arange(4000)))
+    tasks = ivf.ivf_tasks(Space(CountingEngine(), vectors, np.arange(4000), vectors.shape[1]))
     homes = [left for blocks in tasks for left, right in blocks if left is right]
     assert max(map(len, homes)) <= 160
     assert sorted(np.concatenate(homes)) == list(range(4000))
