@@ -163,8 +163,3 @@ class Folder:
         """With a checksum on each page, which every read verifies. `options` are Parquet's."""
         with self.writing(name) as file:
             pq.write_table(table, file, write_page_checksum=True, **options)
-
-
-def user_cache() -> Folder:
-    """For files that are downloaded or made once on each machine."""
-    return Folder.at(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "psirag"

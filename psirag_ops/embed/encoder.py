@@ -16,6 +16,7 @@ from psirag_ops.embed.onnx_model import Converted, OnnxModel
 from psirag_ops.errors import PsiragError
 from psirag_ops.settings.embed import EmbedSettings
 from psirag_ops.store.manifest import EncoderInfo
+from psirag_ops.user_cache import is_whole
 
 _MAX_QUERY_TOKENS = 512
 _WORTH_A_GPU = 200_000  # characters; the CPU is done with fewer before torch is imported
@@ -55,7 +56,7 @@ def document_encoder(info: EncoderInfo, characters: int, server: EmbedSettings |
 def _load(info: EncoderInfo, published: Callable[[], Path | None]) -> "Encoder":
     if info.url:
         return _remote(info, None)
-    if (file := published()) is None:
+    if (file := published()) is None or not is_whole(file):
         from psirag_ops.embed.portable import encoder_file
 
         file = encoder_file(info)
@@ -75,14 +76,14 @@ def _in_torch(info: EncoderInfo, device: str) -> "Encoder":
     with needs_torch(info.model):
         from psirag_ops.embed.torch_model import TorchModel
 
-    return Encoder(info, TorchModel.load(info, device))
+    return Encoder(info, TorchModel.load(info, device), on_gpu=device != "cpu")
 
 
 class Encoder:
     """Thread-safe. Queries that arrive together are encoded together, if the model gains by that."""
 
-    def __init__(self, info: EncoderInfo, model: Model) -> None:
-        self.info = info
+    def __init__(self, info: EncoderInfo, model: Model, *, on_gpu: bool = False) -> None:
+        self.info, self.on_gpu = info, on_gpu
         self.tokenizer = model.tokenizer
         self._model = model
         self._query_worker = ThreadPoolExecutor(1, "embed-query")

@@ -52,8 +52,8 @@ def needs_torch(model: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise PsiragError(
-            f"the index holds no converted copy of its encoder {model}, and {error.name} is not installed; "
-            "install psirag-ops here, or run `psirag index` again if an earlier release built the index"
+            f"the index holds no whole converted copy of its encoder {model}, and {error.name} is not "
+            "installed; install all of psirag-ops here, or run `psirag index` again where it is installed"
         ) from error
 
 
@@ -108,11 +108,15 @@ def _missing_weights(model: "SentenceTransformer") -> list[str]:
     ]
 
 
+def hub_name(model: str) -> str:
+    return model if "/" in model else f"sentence-transformers/{model}"
+
+
 def hub_revision(model: str) -> tuple[str, str]:
     """The model's full name and its newest commit on the hub, or in the local copy when offline."""
     from huggingface_hub import hf_hub_download
 
-    name = model if "/" in model else f"sentence-transformers/{model}"
+    name = hub_name(model)
     failure = ""
     for marker in ("config.json", "modules.json"):
         try:

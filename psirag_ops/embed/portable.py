@@ -1,15 +1,12 @@
 """An encoder as one self-contained file, converted once for each user and published with the index."""
 
-import hashlib
 from pathlib import Path
 
-import xxhash
-
 from psirag_ops.embed.model import load_model, needs_torch
-from psirag_ops.embed.user_cache import user_cache
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
 from psirag_ops.store.manifest import EncoderInfo
+from psirag_ops.user_cache import content_name, is_whole, user_cache
 
 _CONVERTER = "1"  # raise it when `convert` changes what it makes
 _UNCONVERTIBLE = "none"
@@ -21,13 +18,13 @@ def encoder_file(info: EncoderInfo) -> Path | None:
         return None
     from filelock import FileLock
 
-    cache = user_cache()
-    files = Folder.at(cache)
+    files = user_cache()
+    cache = Path(files.path)
     sizes = f"{info.dimensions} {info.max_tokens}"
     pointer = digest(_CONVERTER, info.revision, sizes, info.query_prompt, info.document_prompt)
     with FileLock(cache / f"{pointer}.lock"):  # processes that start together convert once
         name = files.read(pointer).decode(errors="replace") if files.exists(pointer) else ""
-        if name != _UNCONVERTIBLE and not _is_whole(cache / name):
+        if name != _UNCONVERTIBLE and not is_whole(cache / name):
             name = _convert(info, files)
             files.write(pointer, name)
     return None if name == _UNCONVERTIBLE else cache / name
@@ -42,13 +39,5 @@ def _convert(info: EncoderInfo, files: Folder) -> str:
     if converted is None:
         return _UNCONVERTIBLE
     content = bytes(converted.serialise())
-    files.write(name := f"{xxhash.xxh3_128_hexdigest(content)}.encoder", content)
+    files.write(name := content_name(content, ".encoder"), content)
     return name
-
-
-def _is_whole(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem  # type: ignore[arg-type]
-    except (OSError, ValueError):
-        return False

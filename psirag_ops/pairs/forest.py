@@ -22,7 +22,6 @@ def spanning_pairs(
     *,
     exact_up_to: int | None = sys.maxsize,
     cache: NeighbourCache | None = None,
-    memory: NeighbourCache | None = None,
     progress: Progress | None = None,
 ) -> Pairs:
     """Best first. `partitions` numbers each row's, ascending; no vector is longer than 1.
@@ -49,9 +48,7 @@ def spanning_pairs(
         limit = exact_up_to if exact_up_to is not None else _GPU_EXACT if engine.gpus else _CPU_EXACT
         with threadpool_limits(1, user_api="blas"):  # the engine already runs a task on each core
             found.append(
-                span_by_neighbours(
-                    space, progress or Progress(quiet=True), cache or memory, exact=size <= limit
-                )
+                span_by_neighbours(space, progress or Progress(quiet=True), cache, exact=size <= limit)
             )
     return Pairs.join(found).ranked()
 

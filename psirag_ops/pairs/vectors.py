@@ -18,3 +18,17 @@ def unit(vectors: Floats) -> Floats:
     lengths = np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
     unit: Floats = np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 1e-12)
     return unit
+
+
+def permute_rows(matrix: Floats, order: Ints, batch: int = 1024) -> None:
+    """`matrix[:] = matrix[order]`, without a second matrix."""
+    place_of, row_at = np.arange(len(order)), np.arange(len(order))
+    for start in range(0, len(order), batch):
+        end = min(start + batch, len(order))
+        places = place_of[order[start:end]]
+        wanted, in_the_way = matrix[places], np.ones(end - start, bool)
+        in_the_way[places[places < end] - start] = False
+        displaced, vacated = start + np.flatnonzero(in_the_way), places[places >= end]
+        matrix[vacated], row_at[vacated] = matrix[displaced], row_at[displaced]
+        place_of[row_at[vacated]] = vacated
+        matrix[start:end] = wanted

@@ -1,6 +1,6 @@
 """The encoder of a new index whose settings name none, by the language of its documents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import regex
 
@@ -16,7 +16,7 @@ _OTHER_SCRIPT = regex.compile(r"(?V1)[\p{L}--\p{Latin}]")
 _NOT_A_WORD = regex.compile(r"(?<!\S)(?:\S|\S*[\d_=/\\<>{}]\S*)(?!\S)")  # a lone letter, a number or code
 
 
-def default_model(sample: Sequence[str]) -> str:
+def default_model(sample: Iterable[str]) -> str:
     """`sample` holds some hundreds of the corpus's texts. Code and figures count as English."""
     windows = [window for text in sample for window in _windows(text)]
     foreign = sum(len(window) for window in windows if _is_foreign(window))

@@ -104,12 +104,12 @@ class Run:
     def encoder(self) -> EncoderInfo:
         """Settled by the first stage that asks, and then the same for all."""
         if not self.folder.exists("encoder.json"):
-            embed = self.settings.embed
-            if not embed.model:  # a new index, whose sources have been read
+            embed, live = self.settings.embed, self.live and self.live.encoder
+            if not (embed.model or embed.url):  # a new index, whose sources have been read
                 contents = pc.unique(self.table("documents", "content")["content"])
                 sample = self.texts.get(contents.take(np.argsort(prefixes(contents))[:_SAMPLE]), ["text"])
                 embed = embed.model_copy(update={"model": default_model(sample["text"].to_pylist())})
-            self.folder.write("encoder.json", describe_encoder(embed, self.pins).model_dump_json())
+            self.folder.write("encoder.json", describe_encoder(embed, self.pins, live).model_dump_json())
         return EncoderInfo.model_validate_json(self.folder.read("encoder.json"))
 
     @property

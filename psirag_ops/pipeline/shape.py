@@ -5,8 +5,8 @@ import pyarrow as pa
 
 from psirag_ops.arrays import count_in, to_column
 from psirag_ops.errors import InputError
+from psirag_ops.pairs.cache import NeighbourCache
 from psirag_ops.pairs.forest import spanning_pairs
-from psirag_ops.pairs.memory import Memory
 from psirag_ops.pairs.score import Pairs
 from psirag_ops.pairs.vectors import unit
 from psirag_ops.pipeline.run import Run
@@ -26,16 +26,19 @@ def pairs(run: Run) -> None:
     if run.settings.builder == "raptor":
         return
     settings, leaves = run.settings.tree, _leaves(run)
-    units = Units.of(leaves, run.leaf_vectors(), group_documents=settings.group_documents)
+    units = Units.of(leaves, group_documents=settings.group_documents)
     partitions = leaves["partition"].take(units.leaves[units.starts]).combine_chunks()
-    found = spanning_pairs(
-        units.vectors,
-        units.partitions,
-        run.engine.for_work(_PAIR_SECONDS * len(leaves) * _changed(run, leaves)),
-        exact_up_to=settings.exact_up_to,
-        memory=Memory(run.previous, run.folder, run.vectors.cache.folder.name, units.keys, partitions),
-        progress=run.progress,
-    )
+    with units.vectors_in(run.leaf_vectors()) as vectors:
+        found = spanning_pairs(
+            vectors,
+            units.partitions,
+            run.engine.for_work(_PAIR_SECONDS * len(leaves) * _changed(run, leaves)),
+            exact_up_to=settings.exact_up_to,
+            cache=NeighbourCache(
+                run.previous, run.folder, run.vectors.cache.folder.name, units.keys, partitions
+            ),
+            progress=run.progress,
+        )
     run.folder.write_table("pairs.parquet", found.to_table())
 
 
@@ -73,11 +76,13 @@ def _psi_tree(run: Run, leaves: pa.Table) -> pa.Table:
     settings = run.settings.tree
     limits = Limits(settings.max_children, settings.max_child_tokens, settings.abstract_tokens)
     vectors, tokens = run.leaf_vectors(), leaves["tokens"].to_numpy().astype(np.int64)
-    units, rows = Units.of(leaves, vectors, group_documents=settings.group_documents), NodeRows.of(leaves)
+    units, rows = Units.of(leaves, group_documents=settings.group_documents), NodeRows.of(leaves)
     nodes, keys = units.add_documents(rows, vectors, tokens, limits), key_hashes(units.keys)
     tokens = np.where(units.sizes > 1, settings.abstract_tokens, tokens[units.leaves[units.starts]])
     grown = grow(len(nodes), Pairs.from_table(run.folder.read_table("pairs.parquet")))
-    rows.add_tree(rebalance(grown, units.vectors, keys, tokens, limits), nodes, keys)
+    with units.vectors_in(vectors) as own:
+        balanced = rebalance(grown, own, keys, tokens, limits)
+    rows.add_tree(balanced, nodes, keys)
     return rows.table()
 
 

@@ -1,5 +1,7 @@
 """What the corpus tree is built over: chunks, and the nodes of documents that have several."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +11,13 @@ import pyarrow.compute as pc
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.keys import digest
 from psirag_ops.pairs.score import Hashes
-from psirag_ops.pairs.vectors import add_runs, unit
+from psirag_ops.pairs.vectors import add_runs, permute_rows, unit
 from psirag_ops.tree.grow import Tree
 from psirag_ops.tree.rebalance import rebalance
 from psirag_ops.tree.rows import NodeRows
 from psirag_ops.tree.split import Limits
+
+_BATCH_UNITS = 8192
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,6 @@ class Units:
 
     keys: pa.Array
     partitions: Ints
-    vectors: Floats
     leaves: Ints
     """Rows of the leaves' table: each unit's in turn, in reading order."""
     sizes: Ints
@@ -32,8 +35,8 @@ class Units:
         return np.cumsum(self.sizes) - self.sizes
 
     @classmethod
-    def of(cls, leaves: pa.Table, vectors: Floats, *, group_documents: bool) -> "Units":
-        """`leaves` has the LEAVES schema, and `vectors` a row for each."""
+    def of(cls, leaves: pa.Table, *, group_documents: bool) -> "Units":
+        """`leaves` has the LEAVES schema."""
         count, partitions = len(leaves), numbered(leaves["partition"])
         keys = leaves["text_key"].combine_chunks()
         owners = partitions * count + numbered(leaves["content"]) if group_documents else np.arange(count)
@@ -41,7 +44,7 @@ class Units:
             owners, return_index=True, return_inverse=True, return_counts=True
         )
         if len(first) == count:
-            return cls(keys, partitions, vectors, np.arange(count), sizes)
+            return cls(keys, partitions, np.arange(count), sizes)
 
         reading = np.lexsort((leaves["start"].to_numpy(), owners))
         texts, ends = keys.to_numpy(zero_copy_only=False)[reading].tolist(), np.cumsum(sizes).tolist()
@@ -50,11 +53,31 @@ class Units:
         table = pa.table({"partition": partitions[first], "key": keys})
         order = pc.sort_indices(table, [("partition", "ascending"), ("key", "ascending")]).to_numpy()
         reading = reading[np.argsort(np.argsort(order)[owners[reading]], kind="stable")]
-        sizes = sizes[order]
-        sums = add_runs(vectors, reading, np.cumsum(sizes) - sizes)
-        for rows in np.array_split(np.flatnonzero(sizes > 1), len(sums) // 8192 + 1):
-            sums[rows] = unit(sums[rows])
-        return cls(keys.take(order), partitions[first][order], sums, reading, sizes)
+        return cls(keys.take(order), partitions[first][order], reading, sizes[order])
+
+    @contextmanager
+    def vectors_in(self, matrix: Floats) -> Iterator[Floats]:
+        """The units' vectors, as the first rows of the leaves' `matrix`, which is put back afterwards.
+
+        A matrix of their own would double the memory when most documents are one chunk.
+        """
+        if len(self.sizes) == len(matrix):
+            yield matrix
+            return
+        starts, several = self.starts, np.flatnonzero(self.sizes > 1)
+        firsts = self.leaves[starts]
+        order, saved = np.append(firsts, np.delete(self.leaves, starts)), matrix[firsts[several]]
+        for units in np.array_split(several, len(several) // _BATCH_UNITS + 1):
+            sizes = self.sizes[units]
+            runs = np.cumsum(sizes) - sizes
+            members = self.leaves[np.repeat(starts[units] - runs, sizes) + np.arange(sizes.sum())]
+            matrix[firsts[units]] = unit(add_runs(matrix, members, runs))
+        permute_rows(matrix, order)
+        try:
+            yield matrix[: len(firsts)]
+        finally:
+            permute_rows(matrix, np.argsort(order))
+            matrix[firsts[several]] = saved
 
     def add_documents(self, rows: NodeRows, vectors: Floats, tokens: Ints, limits: Limits) -> list[int]:
         """Give each unit of several leaves a tree of consecutive runs, and return every unit's node."""

@@ -16,7 +16,7 @@ from psirag_ops.settings.embed import EmbedSettings
 from psirag_ops.store.manifest import EncoderInfo
 from psirag_ops.work.cache import FLUSH_SECONDS, Cache, Keys, key_array
 
-_FIRST_STEP = 16_000  # characters
+_FIRST_STEP, _FIRST_GPU_STEP = 16_000, 4_000_000  # characters
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class VectorCache:
             return 0
         lengths = [len(by_key[key]) for key in missing]
         encoder, ends = document_encoder(self.encoder, sum(lengths), self.server), np.cumsum(lengths)
-        start, step = 0, float(_FIRST_STEP)
+        start, step = 0, float(_FIRST_GPU_STEP if encoder.on_gpu else _FIRST_STEP)
         with self.cache.writer() as writer:
             while start < len(missing):
                 began = time.monotonic()

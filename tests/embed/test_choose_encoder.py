@@ -1,5 +1,6 @@
 import pytest
 
+from psirag_ops import Index
 from psirag_ops.embed.probes import PROBES
 from psirag_ops.pipeline.choose_encoder import default_model
 from psirag_ops.settings.embed import ENGLISH_MODEL, MULTILINGUAL_MODEL
@@ -28,3 +29,18 @@ def test_another_language_takes_the_multilingual_encoder_even_as_a_minority(text
 )
 def test_english_with_code_figures_or_a_few_foreign_words_does_not(sample):
     assert default_model(sample) == ENGLISH_MODEL
+
+
+def test_an_index_with_no_setting_answers_in_chinese_and_keeps_its_encoder(build):
+    texts = [
+        "这台水泵每两千小时需要更换一次密封圈。",
+        "员工每年享有二十八天带薪休假。",
+        "公司去年在上海开设了电池工厂。",
+    ]
+    corpus = build(embed={})
+    corpus.refresh([{"id": str(number), "text": text} for number, text in enumerate(texts)])
+    english = [{"id": f"e{number}", "text": f"{number}. {PROBES[-1][:500]}"} for number in range(8)]
+    corpus.refresh([{"id": "1", "text": texts[1]}, {"id": "2", "text": texts[2]}, *english])
+    with Index.from_settings(corpus.settings()) as index:
+        assert index.status().manifest.encoder.model == MULTILINGUAL_MODEL
+        assert index.search("我可以请多久的年假？", mode="dense")[0].document_id == "1"

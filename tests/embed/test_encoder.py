@@ -132,3 +132,19 @@ def test_queries_that_wait_together_share_one_job(tmp_path, tiny_encoder):
     encoder._query_worker.shutdown()
     assert [vector[0] for vector in vectors] == list(range(20))
     assert len(calls) <= 2
+
+
+@pytest.mark.parametrize("pattern", ["*.json", "*.tokenizer"])
+@pytest.mark.parametrize(
+    "damage",
+    [None, lambda data: data[:50], lambda data: data.replace(b"256", b"216", 1)],
+    ids=["lost", "cut", "flip"],
+)
+def test_a_damaged_pin_is_made_again_at_the_live_revision(tmp_path, monkeypatch, pattern, damage):
+    live = describe(tmp_path, model=MINILM)
+    file = next((tmp_path / "pins").glob(pattern))
+    whole = file.read_bytes()
+    file.write_bytes(damage(whole)) if damage else file.unlink()
+    monkeypatch.setattr("psirag_ops.embed.describe.hub_revision", lambda model: (model, "newer"))
+    assert describe_encoder(EmbedSettings(model=MINILM), Folder.at(tmp_path / "pins"), live) == live
+    assert file.read_bytes() == whole

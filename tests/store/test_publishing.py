@@ -191,7 +191,7 @@ def test_metadata_of_any_size_comes_back(place, publisher):
 
 
 def test_queries_get_the_encoder_file_of_their_version(place, publisher, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "cache")
     FIRST.publish(publisher, 1)
     with place.store.view(OPERATOR) as view:
         assert view.encoder_file() is None

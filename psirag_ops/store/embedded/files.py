@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.errors import DamagedError
-from psirag_ops.folder import Folder, user_cache
+from psirag_ops.folder import Folder
 from psirag_ops.store.embedded.binary import BinaryVectors
 from psirag_ops.store.embedded.bm25 import Bm25
 from psirag_ops.store.embedded.checksums import Checksums, file_checksum
@@ -23,6 +23,7 @@ from psirag_ops.store.embedded.postings import Postings
 from psirag_ops.store.embedded.table import MappedTable
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.protocol import Kind
+from psirag_ops.user_cache import is_whole, user_cache
 
 NODE_TABLE, DOCUMENT_TABLE = "nodes.arrow", "documents.arrow"
 
@@ -82,7 +83,7 @@ class VersionFiles:
         folder, name = self.index / "encoders" / "published", self.manifest.encoder_file
         if not (name and folder.exists(name)):
             return None
-        if not folder.local and not (copies := user_cache() / "published").exists(name):
+        if not folder.local and not is_whole(Path((copies := user_cache()).child(name))):
             with folder.fs.open(folder.child(name)) as source, copies.writing(name) as copy:
                 shutil.copyfileobj(source, copy)
         return Path((folder if folder.local else copies).child(name))

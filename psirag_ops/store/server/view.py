@@ -15,7 +15,6 @@ from pgvector import HalfVector
 
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.errors import DamagedError
-from psirag_ops.folder import user_cache
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Node, read_nodes
 from psirag_ops.store.protocol import Branches, Kind, Ranking
@@ -26,6 +25,7 @@ from psirag_ops.store.server.pool import Pool, Row
 from psirag_ops.store.server.postgres import bigints, packed, unpack
 from psirag_ops.store.server.scopes import filters, ref_of
 from psirag_ops.store.server.vectors import indexed
+from psirag_ops.user_cache import is_whole, user_cache
 
 _ID = re.compile(r"[0-9a-f]{32}")
 _KIND = {"chunks": "n.layer = 0", "abstracts": "n.layer > 0"}
@@ -76,7 +76,7 @@ class ServerView:
     def encoder_file(self) -> Path | None:
         if not (name := self.manifest.encoder_file):
             return None
-        if not (copies := user_cache() / "published").exists(name := Path(name).name):
+        if not is_whole(Path((copies := user_cache()).child(name := Path(name).name))):
             query = f"""SELECT content FROM encoder_files
                 WHERE (name, part) = (%(name)s, %(part)s) AND {self._kept}"""
             with copies.writing(name) as file:
