@@ -10,6 +10,7 @@ import xxhash
 from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
 
+_DIGITS = 16  # of a checksum
 _WRITE_SECONDS = 2.0  # a file that stays empty for this long was left by a killed process
 
 
@@ -42,7 +43,7 @@ class CasValue:
             return self._is_abandoned(number + 1) and self.swap(number + 1, value)
         if (numbers := self._numbers())[-1] != number + 1:
             return False
-        self.folder.write(_name(number + 1, "copy"), xxhash.xxh3_64_hexdigest(value).encode() + value)
+        self.folder.write(_name(number + 1, "copy"), _checked(value))
         # The last value stays too: a reader that is listing the folder now must find at least one.
         for old in numbers[:-2]:
             self.folder.remove(_name(old, "copy"))
@@ -54,24 +55,25 @@ class CasValue:
         return max(self._numbers(), default=0)
 
     def damage(self) -> list[str]:
-        """The file of the current value that disagrees with it, if one does."""
+        """The files of the current value that disagree with it."""
         number, value = self.read()
-        with suppress(FileNotFoundError):
-            if self.folder.read(_name(number)) != value:
-                return [f"{self.folder}/{_name(number)}"]
-        return []
+        expected = {_name(number): value, _name(number, "copy"): _checked(value or b"")}
+        present = expected.keys() & self.folder.names()
+        return [
+            f"{self.folder}/{name}" for name in sorted(present) if self.folder.read(name) != expected[name]
+        ]
 
     def _value(self, number: int) -> bytes | None:
         """None if the file has been created and not yet written."""
         copy = None
         with suppress(FileNotFoundError):
-            copy = self.folder.read(_name(number, "copy"))
-            if xxhash.xxh3_64_hexdigest(copy[16:]).encode() == copy[:16]:
-                return copy[16:]
+            if (copy := self.folder.read(_name(number, "copy"))) == _checked(copy[_DIGITS:]):
+                return copy[_DIGITS:]
         value = self.folder.read(_name(number))
-        with suppress(orjson.JSONDecodeError):
-            orjson.loads(value)
-            return value
+        if not copy or value == copy[_DIGITS:] or _checked(value).startswith(copy[:_DIGITS]):
+            with suppress(orjson.JSONDecodeError):
+                orjson.loads(value)
+                return value
         # Format 1 has no copies, and wrote each file whole, so there an empty file is a damaged one.
         if value or copy is not None or not (number == 1 or ".copy" in "".join(self.folder.names())):
             raise DamagedError(f"{self.folder}/{_name(number)}")
@@ -89,6 +91,10 @@ class CasValue:
     def _numbers(self) -> list[int]:
         stems = {name.partition(".")[0] for name in self.folder.names() if name.endswith((".json", ".copy"))}
         return sorted(int(stem) for stem in stems if stem.isdigit())
+
+
+def _checked(value: bytes) -> bytes:
+    return xxhash.xxh3_64_hexdigest(value).encode() + value
 
 
 def _name(number: int, kind: str = "json") -> str:

@@ -11,6 +11,7 @@ from psirag_ops.abstract import extractive
 from psirag_ops.arrays import count_in
 from psirag_ops.errors import InputError, RefusedError
 from psirag_ops.folder import Folder
+from psirag_ops.llm.errors import RejectedError
 from psirag_ops.pipeline.abstracts import abstract_cache
 from psirag_ops.pipeline.changes import Difference
 from psirag_ops.pipeline.retention import uses_of
@@ -56,11 +57,15 @@ def check_canaries(run: Run, store: Publisher, live: int, staged: int, differenc
     from psirag_ops.evaluate.retrieval import score_retrieval
 
     dataset, recalls, failures = load_dataset(settings.canaries), [], []
+    if run.encoder.url:
+        from psirag_ops.embed.remote import indexing_with
+
+        indexing_with[run.encoder.revision] = run.settings.embed
     for version in (live, staged):
         try:
             with store.view(version) as view:
                 recalls.append(score_retrieval(view, dataset, run.settings.search, timed=False).recall[5])
-        except InputError as error:  # it has none of the gold documents
+        except (InputError, RejectedError) as error:  # it lacks the gold documents, or its encoder is gone
             recalls.append(0.0)
             failures.append(error)
     if len(failures) == len(recalls):

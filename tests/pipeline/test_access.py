@@ -58,7 +58,7 @@ def test_a_chunk_needs_one_document_in_scope_and_an_abstract_all(build, seed):
                 return "readers" not in record or bool(set(groups) & set(record["readers"]))
 
             for where, matches in FILTERS:
-                with index.view(groups, where) as view:
+                with index.store.view(Scope.of(groups, where)) as view:
                     seen = {node.id: node for node in view.scan()}
                 chunks = sorted(place.document_id for node in seen.values() for place in node.occurrences)
                 assert chunks == sorted(
