@@ -1,5 +1,6 @@
 """A record's named values to a document: which are its id, title, text and readers."""
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from psirag_ops.read.values import plain, plain_name, shown
 from psirag_ops.settings.read import ReadSettings
 from psirag_ops.text.markdown import one_line
 
-__all__ = ["Fields", "Roles", "anchor_of", "common_readers", "plain_name", "read_id", "to_metadata"]
+__all__ = ["ANCHOR_DIGITS", "Fields", "anchor_of", "common_readers", "plain_name", "read_id", "to_metadata"]
 
 # In order of preference, as `plain_name` writes them. Made-up ids depend on these lists.
 IDS = ("id", "docid", "documentid", "uid", "uuid", "key")
@@ -37,10 +38,13 @@ MAX_ID = 1024
 SHOWN = "_shown"
 """The key in a record's metadata that has its cells as the sheet shows them."""
 
-_ANCHOR_DIGITS = 12
+ANCHOR_DIGITS = 12
 _ANCHOR_TITLE = 2000
 _LONGEST_SUMMARY = 200  # a longer one is no title
 _MAX_NAMES_SHOWN = 8
+_NUL = "\\u0000"
+_NESTED = (dict, list, tuple)
+_KEY = re.compile(r"(?i:(.*[ _])?(id|key|sku|ref|reference|ticket|serial))|.*[a-z](Id|ID|Key)")
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Roles:
 
     id: str | None
     title: str | None
+    key: str | None
+    """A field like `Issue key` or `SKU`, which makes the id of a record that has no id and no main text."""
     texts: tuple[str, ...]
     """The main text: the fields that `text_fields` names, or the first with a usual name."""
     readers: tuple[str, ...]
@@ -79,9 +85,12 @@ class Fields:
             main = _main_text(values, roles)
             if main and not (name and roles.bare) and title is not None:
                 anchor = anchor_of(title, main)  # so that a change in another field keeps a made-up id
+            elif key := roles.key and not main and _words(values[roles.key]):
+                anchor = _other_anchor("", key)
             readers, narrows = self._readers(values, roles)
             text, bare = self._text(values, roles, main)
-            require_text(main or text)
+            if not (main or text).isascii() or "\0" in text:
+                require_text(main or text)
             if title is None or not bare:
                 title = _title(values, roles)
             metadata = self._metadata(values, roles)
@@ -89,7 +98,7 @@ class Fields:
             reason = str(error) if isinstance(error, UnreadableError) else "its fields are nested too deeply"
             mark = None if name else digest(ascii(values))
             return Damage(reason, place, name, [] if narrows else readers, mark, anchor=anchor)
-        anchor = None if bare and text == main else anchor or anchor_of(title, text)
+        anchor = None if bare and text == main else anchor or _other_anchor(title, text)
         return Record(text, title, place, name, None, metadata, readers, anchor=anchor, narrows=narrows)
 
     def readers(self, values: Mapping[str, Any]) -> list[str] | None:
@@ -98,10 +107,15 @@ class Fields:
 
     def _readers(self, values: Mapping[str, Any], roles: Roles) -> tuple[list[str] | None, bool]:
         """Also whether they only narrow the path's readers, as those of a part of the record do."""
-        own = [read_readers(values[field]) for field in roles.readers]
-        inner = [values[field] for field in roles.metadata if _may_nest(values[field])]
-        # A main text may well be JSON that speaks of readers, so only real objects count there.
-        inner += [values[field] for field in roles.texts if isinstance(values[field], dict | list | tuple)]
+        own = [read_readers(values[field]) for field in roles.readers] if roles.readers else []
+        inner = []
+        for field, value in values.items():
+            if type(value) is str:
+                # A main text may well be JSON that speaks of readers, so only real objects count there.
+                if value[:1] in "{[" and field in roles.metadata:
+                    inner.append(value)
+            elif isinstance(value, _NESTED):
+                inner.append(value)
         if not (inner or roles.flattened):
             return (common_readers(own) if own else None), False
         if isinstance(labels := values.get("metadata"), dict):
@@ -145,11 +159,13 @@ class Fields:
         named = {plain_name(name) for name in self.settings.text_fields}
         if inner and not any(plain_name(name) in named for name in roles.texts):
             main = ""
-        parts = [labelled(values, roles.texts) if main is None else main, labelled(inner, inner)]
+        parts = [labelled(values, roles.texts) if main is None else main, labelled(inner, tuple(inner))]
         return "\n\n".join(filter(None, parts))
 
     def _metadata(self, values: Mapping[str, Any], roles: Roles) -> str:
-        kept = {field: value for field in roles.metadata if (value := values[field]) is not None}
+        if not roles.metadata:
+            return "{}"
+        kept = {field: values[field] for field in roles.metadata}
         if self.settings.date_format:
             kept = {field: _dated(value, self.settings.date_format) for field, value in kept.items()}
         return to_metadata(kept)
@@ -176,6 +192,7 @@ class Fields:
         return Roles(
             id=next(iter(ids), None),
             title=next(iter(titles), None),
+            key=next((name for name in names[:3] if _KEY.fullmatch(name)), None),
             texts=texts,
             readers=readers,
             flattened=flattened,
@@ -188,10 +205,17 @@ class Fields:
 
 def anchor_of(title: str, text: str) -> str:
     """What follows `path#` in a made-up id. Stored indexes depend on how it is made."""
-    return digest(one_line(storable(title))[:_ANCHOR_TITLE], storable(text), "")[:_ANCHOR_DIGITS]
+    return digest(one_line(storable(title))[:_ANCHOR_TITLE], storable(text), "")[:ANCHOR_DIGITS]
+
+
+def _other_anchor(title: str, text: str) -> str:
+    """For a record with no main text, which its length shows. The order of the fields does not count."""
+    return digest(storable(title), *sorted(storable(text).split("\n")))[: ANCHOR_DIGITS + 2]
 
 
 def read_id(value: Any) -> str | None:
+    if type(value) is str and len(value) <= MAX_ID:
+        return storable(value).strip() or None
     if isinstance(value, dict) and value.keys() == {"$oid"}:  # as MongoDB exports it
         value = value["$oid"]
     if isinstance(value, list | dict | bool):
@@ -205,31 +229,38 @@ def read_id(value: Any) -> str | None:
 def to_metadata(values: Mapping[str, Any]) -> str:
     if not values:
         return "{}"
-    if set(map(type, values.values())) <= {str, bool}:  # as in most rows of a CSV file
-        with suppress(orjson.JSONEncodeError):
-            if "\\u0000" not in (written := orjson.dumps(values, option=orjson.OPT_SORT_KEYS).decode()):
-                return written
+    stored: dict[str, Any] = {}
+    forms: dict[str, Any] = {}
     try:
-        stored = plain(values)
-        if seen := {name: form for name, value in values.items() if (form := _other_form(value))}:
-            stored[SHOWN] = plain(seen)
-        return orjson.dumps(stored, option=orjson.OPT_SORT_KEYS).decode()
+        for name, value in values.items():
+            if (kind := type(value)) is Cell:
+                if value.shown:
+                    forms[name] = value.shown
+                value = value.value
+            elif kind is list and (
+                seen := [each.shown for each in value if type(each) is Cell and each.shown]
+            ):
+                forms[name] = seen
+            if value is not None and (kind is str or (value := plain(value)) is not None):
+                stored[name] = value
+        if forms:
+            stored[SHOWN] = forms
+        try:
+            written = orjson.dumps(stored, option=orjson.OPT_SORT_KEYS).decode()
+        except orjson.JSONEncodeError:
+            written = _NUL
+        # Texts and names are cleaned only if one needs it, which is rare.
+        return (
+            orjson.dumps(plain(stored), option=orjson.OPT_SORT_KEYS).decode() if _NUL in written else written
+        )
     except (orjson.JSONEncodeError, RecursionError):
         raise UnreadableError("its fields are nested too deeply") from None
 
 
-def _other_form(value: Any) -> str | list[str] | None:
-    if type(value) is list:
-        return [item.shown for item in value if type(item) is Cell and item.shown]
-    return value.shown if type(value) is Cell else None
-
-
-def _may_nest(value: Any) -> bool:
-    return value.startswith(("{", "[")) if type(value) is str else isinstance(value, dict | list | tuple)
-
-
 def _main_text(values: Mapping[str, Any], roles: Roles) -> str | None:
     """None if one of its fields is an object, or a list of them."""
+    if len(roles.texts) == 1:
+        return _words(values[roles.texts[0]])
     parts = [_words(values[field]) for field in roles.texts]
     return None if None in parts else "\n\n".join(filter(None, parts))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from psirag_ops.read.cells import Cell
@@ -10,12 +11,13 @@ from psirag_ops.read.values import plain, plain_name, shown
 
 WRAPPERS = ("fields", "properties", "attributes", "source")
 """Objects in which APIs wrap a record's real fields, as `plain_name` writes them."""
-UNNAMED = re.compile(r"column \d+")
+_UNNAMED = re.compile(r"column \d+")
 
 _PARAGRAPH = 200  # a longer value stands apart, so that chunks are cut around it
 _LONGEST_LINK = 500
 _MOST_NUMBERS = 64  # a longer list of numbers is a vector or a series
 _SAME_WORDS = 0.9
+_WORDLESS = {type(None), int, float, bool, Cell}
 _SPECIAL = ("<", "{", "[", "http")  # how markup, JSON and links start
 _TAG_END = re.compile(r"</\w+>|/>|<br>", re.IGNORECASE)
 _API_LINK = re.compile(r"self|.*href|.+urls?")
@@ -27,41 +29,47 @@ _SENTENCE_END = tuple(".!?。！？")
 _CJK = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
 
 
-def labelled(values: Mapping[str, Any], names: Iterable[str]) -> str:
+def labelled(values: Mapping[str, Any], names: tuple[str, ...]) -> str:
     """The fields `names`, one to a line."""
-    lines = []
-    for name in names:
-        if (value := values[name]) is None:
-            continue
-        label = "" if name.startswith("column ") and UNNAMED.fullmatch(name) else name.rstrip(":")
-        if type(value) is Cell:
-            value = value.shown
-        elif type(value) is float or type(value) is int:
-            value = shown(value)
-        if type(value) is str and len(value) < _PARAGRAPH and not value.startswith(_SPECIAL):
-            if value and not value.isspace():  # most values are this simple, and skip the tests below
-                lines.append(f"{label}: {value}" if label else value)
-            continue
-        for inner, text in _leaves(label, value):
-            if _is_markup(text):
-                text = _unless_repeated(_without_markup(text), values.values())
-            lines += _lines(inner, text)
-    return _joined(lines)
+    lines, apart = [], False
+    for name, label in zip(names, _labels(names), strict=True):
+        if (kind := type(value := values[name])) is not str:
+            if value is None:
+                continue
+            if kind is Cell or kind is float or kind is int:
+                kind, value = str, shown(value)
+        # Most values are plain words, and are spared the tests of `_leaves`.
+        if kind is str and not value.startswith(_SPECIAL) and (len(value) < _PARAGRAPH or " " in value[:60]):
+            leaves: Iterable[tuple[str, str]] = ((label, value),) if (value := value.strip()) else ()
+        else:
+            leaves = [(inner, _readable(text, values)) for inner, text in _leaves(label, value)]
+        for inner, text in leaves:
+            if len(text) < _PARAGRAPH and inner and text and "\n" not in text:
+                lines.append(f"{inner}: {text}")
+            else:
+                lines += _lines(inner, text)
+                apart = True
+    return _joined(lines) if apart else "\n".join(lines)
+
+
+@lru_cache(maxsize=256)
+def _labels(names: tuple[str, ...]) -> list[str]:
+    return ["" if _UNNAMED.fullmatch(name) else name.rstrip(":") for name in names]
 
 
 def prose(values: Mapping[str, Any], names: Iterable[str], beside: str = "") -> str:
     """Only the sentences in those fields, without labels, numbers, markup or what `beside` says already."""
-    return _joined(
-        line
-        for name in names
-        if (value := values[name]) is not None and (type(value) is not str or is_prose(value))
-        for label, text in _leaves(name, value)
-        if is_prose(text) and not _is_markup(text) and text.strip(" .…") not in beside
-        for line in _lines(label, text)
-    )
+    lines = []
+    for name in names:
+        if (kind := type(value := values[name])) in _WORDLESS or (kind is str and not _is_prose(value)):
+            continue
+        for label, text in _leaves(name, value):
+            if _is_prose(text) and not _is_markup(text) and text.strip(" .…") not in beside:
+                lines += _lines(label, text)
+    return _joined(lines) if lines else ""
 
 
-def is_prose(text: str) -> bool:
+def _is_prose(text: str) -> bool:
     """Whether it reads as sentences, and not as a name, a list of tags or a code."""
     if len(text) < 12:
         return False
@@ -137,10 +145,12 @@ def _is_markup(text: str) -> bool:
     return text.lstrip()[:1] == "<" and _TAG_END.search(text) is not None
 
 
-def _without_markup(text: str) -> str:
+def _readable(text: str, values: Mapping[str, Any]) -> str:
+    if not _is_markup(text):
+        return text
     from psirag_ops.read.formats.html import to_markdown  # most records never need an HTML parser
 
-    return to_markdown(text)
+    return _unless_repeated(to_markdown(text, links=False), values.values())
 
 
 def _unless_repeated(page: str, others: Iterable[Any]) -> str:

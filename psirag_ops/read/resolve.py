@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from psirag_ops.read.fields import ANCHOR_DIGITS
 from psirag_ops.read.groups import common_readers
 
 SKIPPED = pa.schema([("source", pa.string()), ("reason", pa.string())])
-_ID_DIGITS = 12
 
 
 def place_rows(files: pa.Table, parsed: pa.Table, *, ids_per_file: bool) -> pa.Table:
@@ -59,7 +59,7 @@ def _made_ids(rows: pa.Table, source: pa.ChunkedArray) -> pa.Array:
     whole_file = pc.equal(rows["place"], "")
     named = pc.or_(pc.is_null(rows["reason"]), pc.is_valid(rows["anchor"]))
     nameless = pc.and_not(pc.and_(pc.is_null(rows["id"]), named), whole_file)
-    anchors = pc.coalesce(rows["anchor"], pc.utf8_slice_codeunits(rows["content"], 0, _ID_DIGITS))
+    anchors = pc.coalesce(rows["anchor"], pc.utf8_slice_codeunits(rows["content"], 0, ANCHOR_DIGITS))
     columns = pc.binary_join_element_wise(source, anchors, "#"), pc.is_null(rows["quotes"])
     seen: Counter[str] = Counter()
     made = []
@@ -99,7 +99,7 @@ def _one_for_each_id(rows: pa.Table) -> tuple[pa.Table, list[tuple[str, str]]]:
 def _precedence(row: dict[str, Any]) -> tuple[Any, ...]:
     """Plain texts first, then rows with a main text, then by file. The order of lines never decides."""
     anchor, content = row["anchor"], row["content"]
-    rank = 0 if anchor is None else 2 if content.startswith(anchor) else 1
+    rank = 0 if anchor is None else 1 if len(anchor) == ANCHOR_DIGITS else 2
     return rank, row["source"], anchor or "", content, row["metadata"]
 
 

@@ -28,6 +28,8 @@ def plain(value: Any) -> Any:
         return storable(value)
     if kind is float:
         return plain(int(value)) if value.is_integer() else value if math.isfinite(value) else None
+    if kind is date:
+        return value.isoformat()
     if kind is int:
         return value if abs(value) < _LARGEST_INT else str(value)
     match value:
@@ -63,6 +65,8 @@ def shown(value: Any) -> str:
         return value
     if isinstance(value, Cell):
         return value.shown
+    if type(value) is float and value.is_integer():
+        return str(int(value))
     if isinstance(value, bool):
         return str(value).lower()
     return "" if (stored := plain(value)) is None else str(stored)

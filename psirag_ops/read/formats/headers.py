@@ -154,6 +154,8 @@ class HeaderFinder:
     def _is_header(self, row: Row, below: Sequence[Row]) -> bool:
         if len(row.filled) == 1 and self.known(row):
             return True
+        if len(row.filled) == 1 and len(_only(row).split()) > 2 and not self.above_numbers(row, below):
+            return False
         if row.is_labels or row.has_readers or self.is_certain(row) or self.above_numbers(row, below):
             return True
         # A column may be named by a number or a sentence, but then the rows below do not look alike.

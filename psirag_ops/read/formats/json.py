@@ -8,7 +8,7 @@ from typing import Any
 
 from psirag_ops.read.content import Content
 from psirag_ops.read.fields import Fields
-from psirag_ops.read.formats.json_lines import decode, from_lines, from_value, invalid
+from psirag_ops.read.formats.json_lines import CAREFUL, decode, from_lines, from_value, invalid
 from psirag_ops.read.formats.rows import from_rows
 from psirag_ops.read.groups import names_readers
 from psirag_ops.read.labelled import labelled, prose
@@ -17,6 +17,7 @@ from psirag_ops.read.values import plain_name
 
 _INHERITED = "file.readers"  # a name that `Fields` takes for readers that narrow a record's own
 _DEEPEST_LIST = 4
+_NOT_SPACE = re.compile(r"\S")
 # What an API says about its reply, and not about the records in it.
 _PAGING = re.compile(
     r".*(cursor|token|link|links|context|page|count|shards)|next|prev(ious)?|self|expand|status|kind|etag|object"
@@ -33,15 +34,26 @@ def read(content: Content) -> Iterator[Found]:
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and "\n" not in text[: error.pos].strip():
             yield from from_lines(io.StringIO(text), fields)  # Spark and pandas give JSON Lines this name
-        else:
-            raise UnreadableError(f"line {error.lineno} {invalid(error)}") from None
-        return
+            return
+        value = _one_after_another(text)
     if not isinstance(value, dict):
         yield from _items(value if isinstance(value, list) else [value], "item", {}, fields)
     elif (lists := _record_lists(value, fields)) is not None:
         yield from _wrapped(*lists, fields)
     else:
         yield from _items(_keyed(value, fields) or [value], "item", {}, fields)
+
+
+def _one_after_another(text: str) -> list[Any]:
+    """Objects that each take several lines, as jq writes them."""
+    values, end = [], 0
+    try:
+        while found := _NOT_SPACE.search(text, end):
+            value, end = CAREFUL.raw_decode(text, found.start())
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise UnreadableError(f"line {error.lineno} {invalid(error)}") from None
+    return values
 
 
 def _record_lists(
@@ -93,7 +105,7 @@ def _wrapped(lists: dict[str, list[Any]], rest: dict[str, Any], fields: Fields) 
     if bare or fields.settings.text_fields:
         if prose(rest, words):
             yield Skip("has text outside its list of records, where only the text field is read")
-    elif labelled(rest, words):
+    elif labelled(rest, tuple(words)):
         yield fields.record({name: rest[name] for name in names} | inherited, "top level")
 
 

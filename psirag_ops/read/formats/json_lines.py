@@ -26,7 +26,7 @@ def _keeping_readers(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-_CAREFUL = json.JSONDecoder(strict=False, object_pairs_hook=_keeping_readers)
+CAREFUL = json.JSONDecoder(strict=False, object_pairs_hook=_keeping_readers)
 
 
 def read(content: Content) -> Iterator[Found]:
@@ -34,7 +34,7 @@ def read(content: Content) -> Iterator[Found]:
 
 
 def decode(text: str) -> Any:
-    return (_CAREFUL if text.count('eaders"') + text.count('EADERS"') > 1 else DECODER).decode(text)
+    return (CAREFUL if text.count('eaders"') + text.count('EADERS"') > 1 else DECODER).decode(text)
 
 
 def from_lines(lines: Iterable[str], fields: Fields) -> Iterator[Found]:

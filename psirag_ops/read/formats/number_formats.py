@@ -62,10 +62,14 @@ def compile_format(code: str) -> Show | None:
     forms = [_number(section) for section in sections]
     tests = [next(filter(None, map(_CONDITION.fullmatch, section)), None) for section in sections]
 
+    conditional = any(tests)
+
     def show(value: Any) -> str:
-        if isinstance(value, bool) or not isinstance(value, float | int):
+        if type(value) is not float and type(value) is not int:
             return ""
-        if any(tests):
+        if value > 0 and not conditional:
+            return forms[0](value)
+        if conditional:
             fits = (not test or _COMPARE[test[1]](value, float(test[2])) for test in tests)
             which = next((number for number, fit in enumerate(fits) if fit), len(forms) - 1)
             signed = "-" not in sections[which] and "(" not in sections[which]
@@ -120,7 +124,12 @@ def _fixed(body: list[str], power: int) -> Show:
     kept = max((n + 1 for n, token in enumerate(decimals) if token == "0"), default=0)
     masked = any(token not in _DIGITS for token in whole)
 
+    simple = not masked and least == 1 and kept == len(decimals) < 9 and not power
+    usual, scale = f"{',' * grouped}.{kept}f", 10 ** (kept + 1) if simple else 0
+
     def show(value: float) -> str:
+        if simple and value * scale < 1e14 and round(value * scale) % 10 != 5:
+            return format(value, usual)  # Python rounds as Excel does, except at a half
         rounded = Decimal(general(value)).scaleb(power, _EXACT).quantize(step, context=_EXACT)
         units, _, rest = f"{rounded:f}".partition(".")
         units, rest = units.lstrip("0").zfill(least), rest[:kept] + rest[kept:].rstrip("0")

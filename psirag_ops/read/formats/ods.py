@@ -49,6 +49,7 @@ def _load(table: Any) -> Grid:
     """Blank rows and cells are saved as one with a count, often up to the sheet's very end."""
     rows: list[list[Any]] = []
     merges: list[Merge] = []
+    comments = []
     top = width = unsaved = 0
     for row in table.iter(f"{_TABLE}table-row"):
         cells: list[Any] = []
@@ -64,13 +65,15 @@ def _load(table: Any) -> Grid:
                 check_extent(top + 1, width := max(width, left + count))
                 cells += [None] * (left - len(cells)) + [value] * count
                 unsaved += count * (not shown(value))
+            if len(cell) and cell[0].tag == f"{_OFFICE}annotation":
+                comments.append((top, left, "\n".join(map(_text, cell[0].iter(f"{_TEXT}p")))))
             left += count
         count = int(row.get(f"{_TABLE}number-rows-repeated", 1))
         if cells:
             check_extent(top + count, width)
             rows += [[]] * (top - len(rows)) + [cells] * count
         top += count
-    return Grid((cells + [None] * (width - len(cells)) for cells in rows), merges, unsaved)
+    return Grid((cells + [None] * (width - len(cells)) for cells in rows), merges, unsaved, comments)
 
 
 def _value(cell: Any) -> Any:

@@ -31,8 +31,13 @@ _READERS_NOTE = re.compile(r"\W*readers\s*[:=]", re.IGNORECASE)
 _NO_READERS = "has no readers, though its sheet names some; put it in a table under a `readers` column"
 
 
-def from_rows(rows: Iterable[Cells | Damage], fields: Fields, sheet: str = "") -> Iterator[Found]:
-    """`sheet` is a name to write into each record, where it tells the workbook's sheets apart."""
+def from_rows(
+    rows: Iterable[Cells | Damage], fields: Fields, sheet: str = "", remarks: Iterable[Cells] = ()
+) -> Iterator[Found]:
+    """`sheet` is a name to write into each record, where it tells the workbook's sheets apart.
+
+    `remarks` are its comments and text boxes. They are taken only after the last row.
+    """
     damaged: list[Damage] = []
     filled = _filled(rows, damaged)
     head = list(islice(filled, SAMPLE_ROWS))
@@ -40,7 +45,10 @@ def from_rows(rows: Iterable[Cells | Damage], fields: Fields, sheet: str = "") -
     guarded = _names_readers(head, finder)
     parts = [head] if guarded or len(head) == SAMPLE_ROWS else _side_by_side(head)
     for part in parts:
-        yield from _Sheet(chain(part, filled), fields, finder, sheet, guarded=guarded).read()
+        reader = _Sheet(chain(part, filled), fields, finder, sheet, guarded=guarded)
+        yield from reader.read()
+    for remark in remarks:
+        yield from reader.note([Row(*remark)])
     yield from damaged
 
 
@@ -63,7 +71,7 @@ def _names_readers(rows: Sequence[Row], finder: HeaderFinder) -> bool:
             continue
         if any(map(_READERS_NOTE.match, row.filled.values())) and len(row.filled) < 3:
             return True
-        if row.has_readers:
+        if row.has_readers and (row.is_labels or not number or len(row.filled) < 3 or finder.is_certain(row)):
             above = rows[number - 1]
             if not number or row.gap or len(above.filled) != len(row.filled) or finder.is_certain(row):
                 return True
@@ -108,6 +116,7 @@ class _Sheet:
     ) -> None:
         self._rows, self._ahead = rows, deque[Row]()
         self._fields, self._finder, self._name, self._guarded = fields, finder, name, guarded
+        self._bare = False
 
     def read(self) -> Iterator[Found]:
         tables = 0
@@ -118,23 +127,26 @@ class _Sheet:
                 self._ahead.popleft()
             table = _Table(header, sample[header.start : header.end], body, self._fields)
             self._guarded |= table.has_readers
+            self._bare = table.is_bare
             if not body and self._finder.known(sample[header.start]):
-                yield from self._note(titles, table)
+                yield from self.note(titles)
                 yield Skip("is a header with no rows under it", sample[header.start].place)
                 continue
-            if not body:
-                titles = sample
+            if not body or (len(sample) <= HEADER_ROWS and not header.names and len(table.columns) == 1):
+                yield from self.note(sample)  # a sheet of explanations
+                self._ahead.clear()
+                continue
             ends = (
                 n for n in range(1, len(body)) if self._ends(table, body[n - 1], body[n : n + _LOOK_AHEAD])
             )
             end = next(ends, None)
             table.learn(body[:end])
-            if body and not self._finder.known(sample[header.start]) and table.has_idle_names(body[:end]):
+            if not self._finder.known(sample[header.start]) and table.has_idle_names(body[:end]):
                 titles = sample[: header.end]
             tables += 1 + (end is not None)
             caption = _caption(titles) if tables > 1 else ""
             table.context = {name: text for name, text in (("Sheet", self._name), ("Table", caption)) if text}
-            yield from self._note(titles, table)
+            yield from self.note(titles)
             yield from self._body(table)
 
     def _body(self, table: "_Table") -> Iterator[Found]:
@@ -145,24 +157,22 @@ class _Sheet:
             if loose or table.is_odd(row):
                 if above and self._ends(table, above, [row, *self._peek(_LOOK_AHEAD)]):
                     ahead.appendleft(row)
-                    ahead.extendleft(reversed(loose))  # they may be its title
-                    if len(loose) < HEADER_ROWS:
-                        return
-                    yield from self._note([ahead.popleft() for _ in loose], table)
-                    return
+                    if loose and len(loose[-1].filled) == 1:
+                        ahead.appendleft(loose.pop())  # it is the next table's title
+                    break
                 if table.repeats_header(row):
                     continue
-                if (loose or row.gap) and table.is_remark(row):
+                if above and (loose or row.gap) and table.is_remark(row):
                     loose.append(above := row)
                     continue
-                yield from self._note(loose, table)
+                yield from self.note(loose)
                 loose = []
             above = row
             if self._guarded and not table.has_readers:
                 yield table.damage(row, _NO_READERS)
             else:
                 yield from table.records(row)
-        yield from self._note(loose, table)
+        yield from self.note(loose)
 
     def _ends(self, table: "_Table", above: Row, rows: Sequence[Row]) -> bool:
         """Whether a new header, or the title right above one, is the first of `rows`."""
@@ -185,14 +195,14 @@ class _Sheet:
         self._ahead.extend(islice(self._rows, max(0, count - len(self._ahead))))
         return list(islice(self._ahead, count))
 
-    def _note(self, rows: Sequence[Row], table: "_Table") -> Iterator[Found]:
+    def note(self, rows: Sequence[Row]) -> Iterator[Found]:
         """Titles and remarks, as one record."""
         if not (lines := [" | ".join(row.filled.values()) for row in rows if row.filled]):
             return
         text, place = literal("\n".join(dict.fromkeys(lines))), rows[0].place
         if self._guarded:
             yield Skip(_NO_READERS, place)
-        elif table.is_bare:
+        elif self._bare:
             yield Skip("stands outside the table, where only the text column is read", place)
         else:
             try:

@@ -17,6 +17,8 @@ MAX_CELLS = 50_000_000
 Merge = tuple[int, int, int, int]
 """The first row and column of merged cells, and the last."""
 
+_ABOUT = 100
+_DIGITS = 15
 _DEFAULT_NAME = re.compile(
     r"(sheet|tabelle|feuil|feuille|hoja|foglio|blad|planilha|folha|ark|arkusz|list|лист|工作表|シート|page)?\s*\d*",
     re.IGNORECASE,
@@ -30,6 +32,8 @@ class Grid:
     merges: Sequence[Merge] = ()
     unsaved: int = 0
     """How many formulas have no saved value."""
+    comments: Sequence[tuple[int, int, str]] = ()
+    """Each with its row and column. A text box is one on the cell where it starts."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,9 @@ def from_sheets(sheets: Sequence[Sheet], fields: Fields) -> Iterator[Found]:
             )
             yield Skip(reason, sheet.name)
         telling = several and not _DEFAULT_NAME.fullmatch(sheet.name)
-        yield from from_rows(_merged(grid, sheet.name), fields, sheet.name if telling else "")
+        remarks: list[Cells] = []
+        rows = _commented(_merged(grid, sheet.name), grid, sheet.name, remarks)
+        yield from from_rows(rows, fields, sheet.name if telling else "", remarks)
 
 
 def check_extent(height: int, width: int) -> None:
@@ -66,9 +72,29 @@ def as_shown(value: Any, show: Show | None) -> Any:
         return value.strip() or None
     if type(value) is float and not math.isfinite(value):
         return unknown("#NUM!")
+    if type(value) is float and not show and len(repr(value)) <= _DIGITS:
+        return value
     # A format that hides its number, or shows a dash for zero, is no reason to lose the value.
     text = (show and show(value)) or (general(value) if type(value) is float else "")
     return Cell(value, text) if text and text != shown(value) else value
+
+
+def _commented(rows: Iterator[Cells], grid: Grid, name: str, remarks: list[Cells]) -> Iterator[Cells]:
+    """The rows. Then `remarks` gets the comments, each after the first cell of its row and its own cell."""
+    commented: dict[int, list[Any]] = {row: [] for row, _, _ in grid.comments}
+    for number, row in enumerate(rows):
+        if number in commented:
+            commented[number] = row[1]
+        yield row
+    for number, column, text in sorted(grid.comments):
+        cells = commented[number]
+        about = [
+            next(filter(None, map(shown, cells)), ""),
+            shown(cells[column]) if 0 <= column < len(cells) else "",
+        ]
+        words = [*dict.fromkeys(each[:_ABOUT] for each in about if each), f"Comment: {text.strip()}"]
+        if text.strip():
+            remarks.append((f"{name} row {number + 1}, comment", words))
 
 
 def _merged(grid: Grid, name: str) -> Iterator[Cells]:

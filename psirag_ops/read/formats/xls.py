@@ -40,7 +40,7 @@ def read(content: Content) -> Iterator[Found]:
     def load(sheet: Any) -> Grid:
         merges = [(top, left, below - 1, beyond - 1) for top, below, left, beyond in sheet.merged_cells]
         rows = ([_value(cell, styles, book.datemode) for cell in row] for row in sheet.get_rows())
-        return Grid(rows, merges)
+        return Grid(rows, merges, comments=[(*at, note.text) for at, note in sheet.cell_note_map.items()])
 
     sheets = [Sheet(sheet.name, bool(sheet.visibility), partial(load, sheet)) for sheet in book.sheets()]
     return from_sheets(sheets, Fields(content.settings))

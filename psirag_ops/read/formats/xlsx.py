@@ -1,21 +1,20 @@
 """Excel workbooks. Calamine reads the values, and the XML tells the formats and formulas that it omits."""
 
 import io
-import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
-from lxml import etree
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from psirag_ops.read.cells import unknown
 from psirag_ops.read.content import Content
 from psirag_ops.read.fields import Fields
-from psirag_ops.read.formats.number_formats import BUILT_IN, Show, compile_format
+from psirag_ops.read.formats.number_formats import Show
 from psirag_ops.read.formats.sheets import Grid, Sheet, as_shown, check_extent, from_sheets
+from psirag_ops.read.formats.xlsx_package import Package, column_number
 from psirag_ops.read.records import Found
 
 _PREFIX = re.compile(rb"<(\w+:)sheetData\b")
@@ -29,25 +28,25 @@ _FORMULA = re.compile(
     rb'<c r="([A-Z]{1,3})(\d+)"([^<>]*+)>\s*+<f\b([^<>]*+)>(?:[^<]*+</f>)?\s*+(</c>|<v\s*/>|<v></v>)'
 )
 _RANGE = re.compile(rb'\bref="([A-Z]{1,3})(\d+):([A-Z]{1,3})(\d+)"')
-_PARSER = etree.XMLParser(resolve_entities=False)
 
 
 def read(content: Content) -> Iterator[Found]:
-    package = content.package()
-    archive = zipfile.ZipFile(io.BytesIO(package.getvalue()))
-    workbook = CalamineWorkbook.from_filelike(package)
-    parts, styles = _parts(archive)
+    data = content.package()
+    package = Package(zipfile.ZipFile(io.BytesIO(data.getvalue())))
+    workbook, styles = CalamineWorkbook.from_filelike(data), package.formats()
 
     def load(name: str) -> Grid:
-        xml = _usual(archive.read(parts[name]))
+        xml = _usual(package.sheet(name))
         _check_extent(xml)
         unsaved = _unsaved(xml)
         sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
-        left = sheet.start[1] if sheet.start else 0
-        merges = [
-            (a, b - left, c, d - left) for (a, b), (c, d) in sheet.merged_cell_ranges or () if b >= left
-        ]
-        return Grid(_rows(sheet, _formats(xml, styles), unsaved), merges, sum(map(len, unsaved.values())))
+        left = sheet.start[1] if sheet.start else 0  # calamine's rows start at the first filled column
+        return Grid(
+            _rows(sheet, _formats(xml, styles), unsaved),
+            [(a, b - left, c, d - left) for (a, b), (c, d) in sheet.merged_cell_ranges or () if b >= left],
+            sum(map(len, unsaved.values())),
+            [(row, column - left, text) for row, column, text in package.comments(name)],
+        )
 
     sheets = [
         Sheet(sheet.name, sheet.visible != SheetVisibleEnum.Visible, partial(load, sheet.name))
@@ -66,58 +65,23 @@ def _rows(
         return
     left, formatted = sheet.start[1], next(formats, None)
     for number, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True)):
-        cells: list[Any] = [
-            value.strip() or None
-            if type(value) is str
-            else value
-            if value is None or (type(value) is float and value.is_integer())
-            else unknown(value.value)
-            if type(value) is CellError
-            else as_shown(value, None)
-            for value in row
-        ]
+        shows = {}
         while formatted and formatted[0] <= number:
-            at, show = formatted[1] - left, formatted[2]
-            if (
-                formatted[0] == number
-                and 0 <= at < len(row)
-                and not isinstance(row[at], str | CellError | None)
-            ):
-                cells[at] = as_shown(row[at], show)
+            if formatted[0] == number:
+                shows[formatted[1] - left] = formatted[2]
             formatted = next(formats, None)
+        cells: list[Any] = row
+        for at, value in enumerate(row):
+            if type(value) is str:
+                cells[at] = value.strip() or None
+            elif type(value) is CellError:
+                cells[at] = unknown(value.value)
+            elif value is not None:
+                cells[at] = as_shown(value, shows.get(at))
         for column in unsaved.get(number, ()):
             if 0 <= column - left < len(cells):
                 cells[column - left] = unknown()
         yield cells
-
-
-def _parts(archive: zipfile.ZipFile) -> tuple[dict[str, str], dict[bytes, Show]]:
-    """Each sheet's file by its name, and the formats by the number of their style."""
-    members = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
-
-    def related(part: str) -> dict[str, tuple[str, str]]:
-        folder, name = posixpath.split(part)
-        links = etree.fromstring(archive.read(members[f"{folder}/_rels/{name}.rels".lstrip("/")]), _PARSER)
-        paths = (posixpath.normpath(posixpath.join(folder, link.get("Target", ""))) for link in links)
-        return {
-            link.get("Id"): (link.get("Type", "").rpartition("/")[2], path.lstrip("/").lower())
-            for link, path in zip(links, paths, strict=True)
-        }
-
-    main = dict(related("").values())["officeDocument"]
-    links, parts = related(main), {}
-    for sheet in etree.fromstring(archive.read(members[main]), _PARSER).iterfind("{*}sheets/{*}sheet"):
-        link = next((value for name, value in sheet.items() if name.endswith("}id")), "")
-        if link in links and links[link][1] in members:
-            parts[sheet.get("name")] = members[links[link][1]]
-    if (path := dict(links.values()).get("styles")) not in members:
-        return parts, {}
-    root = etree.fromstring(archive.read(members[path]), _PARSER)
-    own = {int(form.get("numFmtId")): form.get("formatCode", "") for form in root.iterfind("{*}numFmts/*")}
-    codes = (
-        (BUILT_IN | own).get(int(style.get("numFmtId", 0)), "") for style in root.iterfind("{*}cellXfs/*")
-    )
-    return parts, {b"%d" % n: show for n, code in enumerate(codes) if (show := compile_format(code))}
 
 
 def _usual(xml: bytes) -> bytes:
@@ -135,7 +99,7 @@ def _usual(xml: bytes) -> bytes:
             row, column = int(given.get(b"r", row + 1)), -1
             return tag[0]
         letters = given.get(b"r", b"").rstrip(b"0123456789").upper()
-        column = _column(letters) if letters else column + 1
+        column = column_number(letters) if letters else column + 1
         place = given.get(b"r", b"").upper() or b"%s%d" % (_letters(column), row)
         return b'<c r="%s" s="%s" t="%s"%s>' % (place, given.get(b"s", b"0"), given.get(b"t", b"n"), tag[3])
 
@@ -146,7 +110,7 @@ def _check_extent(xml: bytes) -> None:
     """Calamine allocates the whole rectangle, so one far cell could take all memory."""
     last = _FILLED_CELL.match(xml, xml.rfind(b"<c ", 0, max(0, xml.rfind(b"</c>"))))
     beyond_z = set(_FAR_COLUMN.findall(xml))
-    check_extent(int(last[1]) if last else 0, 1 + max(map(_column, beyond_z), default=25))
+    check_extent(int(last[1]) if last else 0, 1 + max(map(column_number, beyond_z), default=25))
 
 
 def _formats(xml: bytes, styles: dict[bytes, Show]) -> Iterator[tuple[int, int, Show]]:
@@ -154,7 +118,7 @@ def _formats(xml: bytes, styles: dict[bytes, Show]) -> Iterator[tuple[int, int, 
     if styles:
         styled = rb'<c r="([A-Z]{1,3})(\d+)"[^<>]*? s="(%s)"[^<>]*+(?<!/)>' % b"|".join(styles)
         for cell in re.finditer(styled, xml):
-            yield int(cell[2]) - 1, _column(cell[1]), styles[cell[3]]
+            yield int(cell[2]) - 1, column_number(cell[1]), styles[cell[3]]
 
 
 def _unsaved(xml: bytes) -> dict[int, list[int]]:
@@ -163,18 +127,13 @@ def _unsaved(xml: bytes) -> dict[int, list[int]]:
     for cell in _FORMULA.finditer(xml) if b"<f" in xml else ():
         if b't="str"' in cell[3] and cell[5] != b"</c>":
             continue  # its result is an empty text
-        top, left = int(cell[2]) - 1, _column(cell[1])
+        top, left = int(cell[2]) - 1, column_number(cell[1])
         spill = _RANGE.search(cell[4]) if b't="array"' in cell[4] else None
-        bottom, right = (int(spill[4]) - 1, _column(spill[3])) if spill else (top, left)
+        bottom, right = (int(spill[4]) - 1, column_number(spill[3])) if spill else (top, left)
         check_extent(bottom - top + 1, right - left + 1)
         for row in range(top, bottom + 1):
             unsaved.setdefault(row, []).extend(range(left, right + 1))
     return unsaved
-
-
-@lru_cache(maxsize=1024)
-def _column(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))) - 1
 
 
 def _letters(column: int) -> bytes:
