@@ -189,3 +189,71 @@ def test_local_dates_are_converted_only_when_their_format_is_named(files):
     assert files.read("a.csv", table, date_format="%d/%m/%Y").column("metadata") == {
         "1": {"due": "2024-02-01"}
     }
+
+
+@pytest.mark.parametrize(
+    ("more", "text"),
+    [
+        ({"team": "ops", "by": "Ana Lee, Bo Chan, Cy Dunn and Di Fox", "due": "2024-03-01"}, ""),
+        ({"metadata": {"about": "A sentence that only describes it."}}, ""),
+        ({"html": "<p>The gate is shut, and the page says so too.</p>" * 1000}, ""),
+        ({"teaser": "The gate is shut."}, ""),
+        ({"fix": "Oil the hinge every week."}, "\n\nfix: Oil the hinge every week."),
+        ({"replies": [{"by": "Bo", "body": "It opens at six."}]}, "\n\nreplies body: It opens at six."),
+    ],
+)
+def test_a_text_record_gains_only_other_prose(files, more, text):
+    found = files.read("a.jsonl", [{"_id": "a", "title": "Gate", "text": "The gate is shut."} | more])
+    assert (found.documents["a"].text, found.documents["a"].metadata) == (f"The gate is shut.{text}", more)
+
+
+TICKET = {
+    "key": "OPS-9",
+    "self": "https://example.com/api/9",
+    "fields": {
+        "summary": "Light flickers",
+        "description": {"type": "doc", "content": [{"content": [{"text": "Dock "}, {"text": "two."}]}]},
+        "labels": ["dock", "light"],
+        "comments": [{"author": {"name": "Bo"}, "body": "<p>New <b>ballast</b></p>"}],
+    },
+    "vector": [0.5] * 100,
+    "photo": "QUJD" * 200,
+}
+
+
+def test_nested_fields_are_read_without_what_only_programs_read(files):
+    document = files.read("a.json", json.dumps({"total": 1, "expand": "names", "issues": [TICKET]})).documents
+    assert [(d.id, d.title, d.text) for d in document.values()] == [
+        (
+            "OPS-9",
+            "Light flickers",
+            "key: OPS-9\nsummary: Light flickers\ndescription: Dock two.\nlabels: dock, light\n\n"
+            "comments author name: Bo\ncomments body: New ballast",
+        )
+    ]
+
+
+def test_html_that_repeats_another_field_is_read_once(files):
+    found = files.read("a.jsonl", [{"id": "a", "body": "Shut the gate.", "html": "<p>Shut the gate.</p>"}])
+    assert found.column("text") == {"a": "id: a\nbody: Shut the gate."}
+
+
+def test_text_fields_narrow_also_nested_ones_and_never_give_readers(files):
+    record = TICKET | {"readers": ["hr"]}
+    found = files.read("a.jsonl", [record], text_fields=["fields.summary", "readers"])
+    assert found.column("text") == {"OPS-9": "fields.summary: Light flickers"}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '{"hits": {"hits": [{"Part": "Seals"}, {"Part": "Hoses"}]}, "next": "abc"}',
+        '{"Part": {"0": "Seals", "1": "Hoses"}}',
+        '{"columns": ["Part"], "index": [0, 1], "data": [["Seals"], ["Hoses"]]}',
+        '{"range": "A1:A3", "values": [["Part"], ["Seals"], ["Hoses"]]}',
+        '{"Seals": {"Part": "Seals"}, "Hoses": {"Part": "Hoses"}}',
+        '{\n "Part": "Seals"\n}\n{\n "Part": "Hoses"\n}',
+    ],
+)
+def test_shapes_of_json(files, saved):
+    assert sorted(files.read("a.json", saved).column("text").values()) == ["Part: Hoses", "Part: Seals"]

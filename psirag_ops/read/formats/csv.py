@@ -42,16 +42,15 @@ def _score(found: list[Cells | Damage], finder: HeaderFinder) -> tuple[bool, flo
     rows = [Row(*row) for row in found if isinstance(row, tuple) and any(row[1])]
     if not (widths := Counter(len(row.cells) for row in rows if len(row.cells) > 1)):
         return False, 0
-    named = [row for row in rows[:HEADER_ROWS] if len(row.filled) > 1 and finder.known(row)]
+    named = [row for row in rows if len(row.filled) > 1 and finder.known(row)]
     first = next(number for number, row in enumerate(rows) if len(row.cells) > 1)
-    width, count = widths.most_common(1)[0]
-    share = count / (len(rows) - first + sum(isinstance(row, Damage) for row in found))
-    if not first:  # the first line has the separator too, as a header would
-        share += 0.5 if len(rows[0].cells) == width else 0.25
+    count, total = widths.most_common(1)[0][1], len(rows) + sum(isinstance(row, Damage) for row in found)
     headed = not first or named or finder.above_numbers(rows[first], rows[first + 1 :])
-    if not headed and (share < 0.5 or count == 1 or finder.known(rows[0])):
+    if not headed and (2 * count < total - first or count == 1 or finder.known(rows[0])):
         return False, 0  # one column, whose text has this character in it
-    return any(finder.is_certain(row) or row.has_readers for row in named), round(share + 0.05, 1)
+    # A header would have the separator too, and so the first line often has.
+    alike = (widths.total() + count) / total + 0.3 * (not first) + 0.3 * bool(named)
+    return any(finder.is_likely(row) or row.has_readers for row in named), round(alike, 1)
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Cells | Damage]:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from psirag_ops.read.cells import Cell
@@ -21,6 +21,7 @@ from psirag_ops.text.markdown import one_line
 HEADER_ROWS = 30  # how far below a title the header may be
 _MAX_NAME = 200
 _MAX_LEVELS = 3
+_MAX_FACTS = 8
 _USUAL = frozenset(
     (
         *IDS,
@@ -93,13 +94,17 @@ class HeaderFinder:
         names = {text for text in row.filled.values() if len(text) <= _MAX_NAME}
         return sum(plain_name(name) in self._usual or names_readers(name) for name in names)
 
+    def is_likely(self, row: Row) -> bool:
+        """Whether it is mostly usual names. A row of data may be too, as in `Document | Summary`."""
+        known = self.known(row)
+        return known > 1 and ((row.is_labels and 2 * known >= len(row.filled)) or self.is_certain(row))
+
     def is_certain(self, row: Row) -> bool:
         """Whether its names alone show that it is a header."""
-        if (known := self.known(row)) < 2:
+        if self.known(row) < 2:
             return False
         roles = self._fields.roles(tuple(text for text in row.filled.values() if len(text) <= _MAX_NAME))
-        usual = row.is_labels and 2 * known >= len(row.filled)
-        return usual or bool(roles.readers) or bool(roles.texts and roles.id)
+        return bool(roles.readers or (roles.texts and (roles.id or (roles.title and row.is_labels))))
 
     def find(self, rows: Sequence[Row]) -> Header:
         """In a table's first rows."""
@@ -116,6 +121,7 @@ class HeaderFinder:
     def _first(self, rows: Sequence[Row]) -> int:
         wide = [number for number, row in enumerate(rows[:HEADER_ROWS]) if len(row.filled) > 1]
         few = not wide or 2 * len(wide) < len(rows[:HEADER_ROWS]) - wide[0]
+        few &= not (len(wide) > 2 and wide[0] < 4 and rows[wide[0]].is_labels and not self.known(rows[0]))
         if few and not any(
             self.known(rows[n]) or self.above_numbers(rows[n], rows[n + 1 :]) for n in wide[:1]
         ):
@@ -124,17 +130,31 @@ class HeaderFinder:
         best = wide[0]
         for number in wide[1:]:
             row, first = rows[number], rows[best]
-            if self.is_certain(first):
+            if self.is_likely(first):
                 break
             above = [rows[n] for n in wide if best <= n < number]
+            widest = max(len(each.filled) for each in above)
+            if row.gap and widest == 2 and self._are_facts(above, rows[number:]):
+                return number
             if row.gap and len(above) > 1 and self.above_numbers(first, rows[best + 1 :]):
                 break  # a table of its own ends here
             if self.is_certain(row) and not (row.gap and len(above) > 2 and len(first.filled) > 2):
                 return number
-            widest = max(len(each.filled) for each in above)
             if row.is_labels and len(row.filled) > widest and self._outranks(rows, best, number, widest):
                 best = number
         return best
+
+    def _are_facts(self, pairs: Sequence[Row], below: Sequence[Row]) -> bool:
+        """Whether rows of two cells, like `Client: | Acme`, only say something of the table below them."""
+        if not below[0].is_labels or len(below) < 2 or any(row.gap for row in pairs[1:]):
+            return False
+        if all(_only(row).endswith(":") for row in pairs):
+            return True
+        if self.known(pairs[0]) or len(pairs) > _MAX_FACTS:
+            return False
+        if any(plain_name(_only(row)) in self._usual for row in pairs):
+            return True
+        return self.known(below[0]) > 0 and not self.above_numbers(pairs[0], pairs[1:])
 
     def _outranks(self, rows: Sequence[Row], first: int, later: int, widest: int) -> bool:
         """Whether a later and wider row of labels is the header, and the first only a title."""
@@ -156,8 +176,10 @@ class HeaderFinder:
             return True
         if len(row.filled) == 1 and len(_only(row).split()) > 2 and not self.above_numbers(row, below):
             return False
-        if row.is_labels or row.has_readers or self.is_certain(row) or self.above_numbers(row, below):
+        if row.is_labels or row.has_readers or self.is_likely(row) or self.above_numbers(row, below):
             return True
+        if len(row.numbers) == len(row.filled):
+            return False
         # A column may be named by a number or a sentence, but then the rows below do not look alike.
         alike = bool(below) and row.numbers <= below[0].numbers | (row.numbers - below[0].filled.keys())
         return bool(below) and (not alike or 2 * self.known(row) >= len(row.filled))
@@ -165,7 +187,8 @@ class HeaderFinder:
     def above_numbers(self, row: Row, below: Sequence[Row]) -> bool:
         """Whether a word in it stands above a column of numbers or dates."""
         words = (c for c, text in row.filled.items() if c not in row.numbers and not _is_placeholder(text))
-        return bool(below) and any(c in below[0].numbers and _mostly_numbers(c, below[:5]) for c in words)
+        block = [*below[:1], *takewhile(lambda row: not row.gap, below[1:5])]
+        return any(_mostly_numbers(column, block) for column in words)
 
     def _groups(self, upper: Row, rows: Sequence[Row]) -> bool:
         """Whether `upper` names groups of the columns that the first of `rows` names."""
@@ -219,6 +242,9 @@ class HeaderFinder:
         if not (row.gap or len(above.filled) == 1):
             return False
         words = {c for c, text in row.filled.items() if not _is_placeholder(text)} - row.numbers
+        spaced = above.gap and len(above.filled) > 1  # every row of this table has a blank one above it
+        if not spaced and 3 * self.known(row) > 2 * len(row.filled):
+            return True
         if self.above_numbers(row, rows[1:]) and (numeric & row.filled.keys() <= words):
             return True
         if numeric and numeric <= words and row.filled.keys() == rows[1].filled.keys():
@@ -273,4 +299,5 @@ def _is_series(values: list[Any]) -> bool:
 
 
 def _mostly_numbers(column: int, rows: Sequence[Row]) -> bool:
-    return 2 * sum(column in row.numbers for row in rows) > sum(column in row.filled for row in rows)
+    numeric = [column in row.numbers for row in rows if column in row.filled]
+    return bool(numeric) and numeric[0] and 2 * sum(numeric) > len(numeric)

@@ -78,7 +78,7 @@ def compile_format(code: str) -> Show | None:
             # A negative number that only its colour marks would change its value as text.
             signed = not which or not any(mark in "".join(map(_literal, sections[1])) for mark in "-−(▼CD")
         text = forms[which](abs(value))
-        return f"-{text}" if value < 0 and signed and text.strip("0.,%") else text
+        return f"-{text}" if value < 0 and signed and re.search("[1-9]", text) else text
 
     return show
 

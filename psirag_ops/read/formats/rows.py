@@ -161,6 +161,7 @@ class _Sheet:
                         ahead.appendleft(loose.pop())  # it is the next table's title
                     break
                 if table.repeats_header(row):
+                    above = row
                     continue
                 if above and (loose or row.gap) and table.is_remark(row):
                     loose.append(above := row)
@@ -187,7 +188,7 @@ class _Sheet:
             return True
         if table.shares_names(row) > 1 and row.is_labels and 2 * table.shares_names(row) > len(row.filled):
             return True
-        if table.is_bare and not self._finder.is_certain(row):
+        if table.is_bare and not self._finder.is_likely(row):
             return False
         return self._finder.starts_table(rows, above, table.columns, table.numeric)
 
@@ -221,6 +222,7 @@ class _Table:
     def __init__(self, header: Header, above: Sequence[Row], body: Sequence[Row], fields: Fields) -> None:
         self._fields = fields
         self._headed = bool(above)
+        self._labelled = all(row.is_labels for row in above)
         self._header_rows = [row.filled for row in above]
         self._names = names = header.names or [""] * max(len(row.cells) for row in body)
         self._nameless = {column for column, name in enumerate(names) if not name}
@@ -258,9 +260,11 @@ class _Table:
                 self._converters.append((column, convert))
 
     def has_idle_names(self, rows: Sequence[Row]) -> bool:
-        """Whether a short table has a name with nothing under it, which may be text that would be lost."""
+        """Whether a doubtful header has a name with nothing under it, which may be text to keep."""
+        if len(rows) > 2 and not self._nameless and self._labelled:
+            return False
         named = set(range(len(self._names))) - self._nameless
-        return len(rows) < 3 and bool(named.difference(*(row.filled for row in rows if self._names_fit(row))))
+        return bool(named.difference(*(row.filled for row in rows if self._names_fit(row))))
 
     def is_odd(self, row: Row) -> bool:
         """Whether it may be anything but the table's next row. It is asked of every row, so it is quick."""

@@ -20,7 +20,7 @@ Merge = tuple[int, int, int, int]
 _ABOUT = 100
 _DIGITS = 15
 _DEFAULT_NAME = re.compile(
-    r"(sheet|tabelle|feuil|feuille|hoja|foglio|blad|planilha|folha|ark|arkusz|list|лист|工作表|シート|page)?\s*\d*",
+    r"(sheet|tabelle|feuil|feuille|hoja|foglio|blad|planilha|folha|ark|arkusz|list|лист|工作表|シート|page)\s*\d*",
     re.IGNORECASE,
 )
 
