@@ -72,7 +72,10 @@ def _read_sources(run: Run, rules: ReaderRules) -> tuple[list[Contents], dict[st
     tools = run.work, records_cache(run), run.texts, run.engine, run.progress
     parts, failures = [], dict[str, PsiragError]()
     for name, origin in origins.items():
-        source, given = Source(name, origin.reading(settings.read), *tools), run.records.get(name)
+        source, given = (
+            Source(name, origin.reading(settings.read) if name else settings.read, *tools),
+            run.records.get(name),
+        )
         try:
             part = read_source(
                 source, origin, rules.readers, records=given, hashes=hashes, confirmed=run.confirmed

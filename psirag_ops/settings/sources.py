@@ -49,9 +49,11 @@ class SourceSettings(ReadSettings):
         return self
 
     def reading(self, defaults: ReadSettings) -> ReadSettings:
-        """Its own read settings over `defaults`. What either excludes stays out."""
+        """Its own read settings over `defaults`. What either excludes stays out, and `readers` is its own."""
         own = {key: getattr(self, key) for key in self.model_fields_set & ReadSettings.model_fields.keys()}
-        return defaults.model_copy(update=own | {"exclude": defaults.exclude + self.exclude})
+        return defaults.model_copy(
+            update=own | {"exclude": defaults.exclude + self.exclude, "readers": self.readers}
+        )
 
 
 def patterns_below(name: str, readers: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
