@@ -36,7 +36,7 @@ def describe_encoder(settings: EmbedSettings, pins: Folder, live: EncoderInfo | 
     if settings.url:
         from psirag_ops.embed.describe_remote import describe_remote
 
-        return describe_remote(settings, pins)
+        return describe_remote(settings, pins, live)
     named = settings.model or ENGLISH_MODEL
     revision = folder_revision(named)
     model = str(Path(named).resolve()) if revision else named

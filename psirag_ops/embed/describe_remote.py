@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from psirag_ops.arrays import Floats
 from psirag_ops.embed.model import counting_tokenizer
-from psirag_ops.embed.remote import SAME_TEXT, estimating_tokenizer, indexing_with
+from psirag_ops.embed.remote import SAME_TEXT, estimating_tokenizer
 from psirag_ops.errors import InputError, UnavailableError
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
@@ -43,13 +43,13 @@ _WORDS = [
 _log = logging.getLogger(__name__)
 
 
-def describe_remote(settings: EmbedSettings, pins: Folder) -> EncoderInfo:
+def describe_remote(settings: EmbedSettings, pins: Folder, live: EncoderInfo | None) -> EncoderInfo:
     """Each model that has stood behind the name is pinned, and known again by its vector for a fixed text."""
     if not (model := settings.model):
         raise InputError("--embed-url needs --embed-model, the name under which the server offers the model")
     pin, known = f"{digest('served', model, settings.tokenizer or '')}.json", []
     with suppress(FileNotFoundError, ValueError):
-        known = _PINNED.validate_json(pins.read(pin))
+        known = [each for each in _PINNED.validate_json(pins.read(pin)) if _is_intact(each, pins)]
     client = Embeddings(settings, model)
     with closing(client.server):
         try:
@@ -59,22 +59,38 @@ def describe_remote(settings: EmbedSettings, pins: Folder) -> EncoderInfo:
                 raise
             info = known[-1]  # a run that embeds nothing, such as a revocation, needs no server
         else:
-            found = next((each for each in known if same_model(vector, each.dimensions, each.probe)), None)
-            info = found or _measure(client, model, settings.tokenizer, vector, pins)
+            same = [e for e in (*known, live) if e and e.url and same_model(vector, e.dimensions, e.probe)]
+            if same and same[0] in known:
+                info = same[0]
+            else:  # with the live version's probe, a lost pin gets its old revision and cached vectors back
+                probe = same[0].probe if same else fingerprint(vector)
+                info = _measure(client, model, settings.tokenizer, len(vector), probe, pins)
             info = info.model_copy(update={"url": settings.url})
     if known and known[-1].revision != info.revision:
         _log.warning("The model behind --embed-url has changed, so every text needs a new vector.")
     if known[-1:] != [info]:
-        pins.write(
-            pin, _PINNED.dump_json([*(each for each in known if each.revision != info.revision), info])
-        )
-    indexing_with[info.revision] = settings
+        pins.write(pin, _PINNED.dump_json([*(e for e in known if e.revision != info.revision), info]))
     given = settings.model_dump(include={"query_prompt", "document_prompt"}, exclude_none=True)
     return info.model_copy(update=given)
 
 
+def _revision(model: str, probe: tuple[float, ...], tokenizer: str) -> str:
+    return digest(model, str(probe), tokenizer)
+
+
+def _is_intact(info: EncoderInfo, pins: Folder) -> bool:
+    name = f"{info.revision}.tokenizer"
+    saved = pins.read(name).decode(errors="replace") if pins.exists(name) else ""
+    return _revision(info.model, info.probe, saved) == info.revision
+
+
 def _measure(
-    client: Embeddings, model: str, named_tokenizer: str | None, vector: Floats, pins: Folder
+    client: Embeddings,
+    model: str,
+    named_tokenizer: str | None,
+    dimensions: int,
+    probe: tuple[float, ...],
+    pins: Folder,
 ) -> EncoderInfo:
     served = client.server.served()
     names = [named_tokenizer] if named_tokenizer else [model, *(each.root for each in served)]
@@ -98,13 +114,12 @@ def _measure(
     declared = json.loads(config.read_bytes()) if config else {}
     prompts = declared.get("prompts") or {}
     default = prompts.get(declared.get("default_prompt_name")) or ""
-    probe = fingerprint(vector)
-    revision = digest(model, str(probe), saved := tokenizer.to_str())
+    revision = _revision(model, probe, saved := tokenizer.to_str())
     pins.write(f"{revision}.tokenizer", saved)
     return EncoderInfo(
         model=model,
         revision=revision,
-        dimensions=len(vector),
+        dimensions=dimensions,
         max_tokens=limit if own else int(limit * _ESTIMATE_MARGIN),
         query_prompt=prompts.get("query") or default,
         document_prompt=next(filter(None, map(prompts.get, ("document", "passage", "corpus"))), default),

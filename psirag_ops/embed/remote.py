@@ -25,7 +25,7 @@ _OTHER_WORDS = " violin choir piano stage opera song drum dance" * 16
 _log = logging.getLogger(__name__)
 
 indexing_with: dict[str, EmbedSettings] = {}
-"""By revision, the settings of this process's refresh. Its canary queries use them too."""
+"""By revision, the settings with which the canary queries of this process's refresh reach the server."""
 
 
 @cache

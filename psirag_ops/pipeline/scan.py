@@ -8,6 +8,7 @@ from psirag_ops.pipeline.run import Run
 from psirag_ops.read import formats
 from psirag_ops.read.carry import HISTORY, carry_over, report_kept
 from psirag_ops.read.corpus import read_source
+from psirag_ops.read.listing import Problem
 from psirag_ops.read.patterns import ReaderRules
 from psirag_ops.read.resolve import SKIPPED
 from psirag_ops.read.source import Contents, Source, named_source
@@ -49,6 +50,12 @@ def scan(run: Run) -> None:
     )
     state.write_table(_HISTORY, history)
 
+    if len(kept) and not failures and (lost := run.texts.missing(kept["content"])):
+        # With its file unreadable and the caches damaged too, a document would stop every run.
+        hopeless = pc.is_in(kept["content"], pa.array(run.chunks.missing(lost), pa.string()))
+        reason = "its last good text was lost from the work folder, so it is left out until it can be read"
+        problems += [Problem(name, reason) for name in kept.filter(hopeless)["id"].to_pylist()]
+        kept = kept.filter(pc.invert(hopeless))
     notes = report_kept(kept)
     lines = [(path, f"{why}; {notes.pop(path)}" if path in notes else why) for path, why, _ in problems]
     lines += [(path, f"cannot be read in full; {note}") for path, note in notes.items()]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -16,6 +17,7 @@ from psirag_ops.settings.read import MB, ReadSettings
 from psirag_ops.work.layout import MARKER
 
 _LOCK_FILES = ("~$", ".~lock.")
+_LISTINGS_AT_ONCE = 16
 # As s3fs, gcsfs and adlfs name them.
 _VERSION_FIELDS = ("ETag", "generation", "etag")
 _TIME_FIELDS = ("LastModified", "updated", "last_modified")
@@ -94,30 +96,45 @@ class _Walker:
     def walk(self) -> Listing:
         folders = [""]
         while folders:
-            folder = folders.pop()
-            try:
-                entries = list(self._entries(folder))
-            except Exception as error:
-                if not folder:
-                    raise
-                self._report(folder, f"cannot be listed ({cause(error)})", unreadable=True)
-                continue
-            if (folder or ".") == self._work or any(entry.name == MARKER for entry in entries):
-                if not folder:
-                    raise InputError("SOURCE is an index's own folder; give the index a folder of its own")
-                continue
-            for entry in entries:
-                path = f"{folder}/{entry.name}" if folder else entry.name
-                if self._left_out(path, entry):
-                    continue
-                if not path.isascii() and storable(path) != path:
-                    self._report(storable(path), "its name is not UTF-8; rename it")
-                elif entry.kind == "directory":
-                    folders.append(path)
-                else:
-                    self.add(path, entry)
-        self.listing.files.sort()
+            level, folders = folders, []
+            for folder, entries in zip(level, self._list_all(level), strict=True):
+                folders += self._visit(folder, entries)
+        self.listing.files.sort(key=lambda file: file.path)
         return self.listing
+
+    def _list_all(self, folders: list[str]) -> Iterator[list[_Entry] | Exception]:
+        """Object stores are asked for several folders at once, since each takes a round trip."""
+
+        def listed(folder: str) -> list[_Entry] | Exception:
+            try:
+                return list(self._entries(folder))
+            except Exception as error:
+                return error
+
+        with ThreadPoolExecutor(_LISTINGS_AT_ONCE) as threads:
+            yield from (threads.map if self._root.fs.async_impl else map)(listed, folders)
+
+    def _visit(self, folder: str, entries: list[_Entry] | Exception) -> Iterator[str]:
+        """Add a folder's files, and yield its folders."""
+        if isinstance(entries, Exception):
+            if not folder:
+                raise entries
+            self._report(folder, f"cannot be listed ({cause(entries)})", unreadable=True)
+            return
+        if (folder or ".") == self._work or any(entry.name == MARKER for entry in entries):
+            if not folder:
+                raise InputError("SOURCE is an index's own folder; give the index a folder of its own")
+            return
+        for entry in entries:
+            path = f"{folder}/{entry.name}" if folder else entry.name
+            if self._left_out(path, entry):
+                continue
+            if not path.isascii() and storable(path) != path:
+                self._report(storable(path), "its name is not UTF-8; rename it")
+            elif entry.kind == "directory":
+                yield path
+            else:
+                self.add(path, entry)
 
     def add(self, path: str, entry: _Entry) -> None:
         limit = self._settings.max_file_mb

@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import pytest
 
-from psirag_ops.embed import remote
 from psirag_ops.embed.describe import describe_encoder
 from psirag_ops.embed.encoder import document_encoder, query_encoder
 from psirag_ops.errors import InputError, UnavailableError
@@ -153,13 +152,24 @@ def test_a_moved_server_embeds_nothing_and_a_lost_one_holds_up_no_revocation(scr
         corpus.refresh(embed={"url": f"{old.url}/other", "model": old.model, "patience": 0})
     corpus.defaults["embed"] = new.embed | {"patience": 0}
     assert corpus.refresh().embedded == 0
-    remote.indexing_with.clear()  # as in a process that only queries
     with corpus.open() as index:
         assert index.search(sample_documents(8)[7]["text"], mode="dense")[0].document_id == "d7"
     new.stop()
     corpus.refresh(read={"readers": {"*": ["hr"]}})
     with corpus.open() as index:
         assert not index.search("code7x", mode="bm25")
+
+
+@pytest.mark.parametrize("pattern", ["*.json", "*.tokenizer"])
+def test_a_damaged_pin_costs_no_vector(scripted_embedder, build, pattern):
+    server = scripted_embedder()
+    corpus = build(sample_documents(20), embed=server.embed)
+    for path in (corpus.folder / "encoders").glob(pattern):
+        path.write_bytes(path.read_bytes()[:20])
+    exact = server.vector
+    server.vector = lambda text: exact(text) + np.float32(0.01)  # a GPU does not repeat itself exactly
+    corpus.refresh(sample_documents(21))
+    assert 0 < corpus.report.embedded < 10
 
 
 def test_the_served_name_gives_the_tokenizer_and_prompts_if_it_can(

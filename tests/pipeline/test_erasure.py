@@ -1,6 +1,7 @@
 """A deleted record leaves the index whatever else is wrong with its file. Whole refreshes show it."""
 
 import json
+import shutil
 from unittest.mock import Mock
 
 import pytest
@@ -25,6 +26,7 @@ def refresh(build):
         live = {place.document_id for node in corpus.nodes() for place in node.occurrences}
         return "".join(sorted(live - set(FILLER)))
 
+    refresh.folder = corpus.folder
     return refresh
 
 
@@ -60,3 +62,11 @@ def test_damage_is_remembered_while_its_file_cannot_be_opened(refresh, monkeypat
         patch.setattr("psirag_ops.read.tasks._Hasher._blocks", lambda *_: [PermissionError()])
         assert refresh("! a b c") == "abc"
     assert refresh("! a c") == "ac"
+
+
+@pytest.mark.parametrize(("lost", "live"), [("texts-*", "abcd"), ("*", "bcd")])
+def test_a_kept_record_whose_cached_text_is_lost_does_not_stop_the_run(refresh, lost, live):
+    refresh("a b c")
+    for cache in (refresh.folder / "cache").glob(lost):
+        shutil.rmtree(cache)
+    assert refresh("! b c d") == live

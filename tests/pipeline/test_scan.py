@@ -8,7 +8,6 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from psirag_ops.errors import InputError, RefusedError, UnavailableError
-from psirag_ops.pipeline import scan
 from psirag_ops.read import files as reading
 from psirag_ops.read import tasks
 
@@ -62,7 +61,7 @@ def test_a_file_that_changes_after_it_is_hashed_is_not_cached_under_its_old_byte
 def test_a_text_that_was_collected_is_parsed_again(files):
     files.write("a.jsonl", [A])
     files.scan()
-    scan.texts_cache(files.run).retain([], before=datetime.now(UTC))
+    files.run.texts.retain([], before=datetime.now(UTC))
     assert files.scan().column("text") == {"a": "Text a"}
 
 
