@@ -65,8 +65,9 @@ class Derived:
     def write(self, folder: Path, count: int, seed: int = 0, changed: float = 0.0) -> Path:
         """With `changed`, that share differs: half as many documents are gone, and as many are new."""
         documents, fresh = islice(self.documents(seed), count), self.documents(-1 - seed)
-        gone = set(random.Random(seed).sample(range(count), round(count * changed / 2)))
-        mixed = (next(fresh) if number in gone else each for number, each in enumerate(documents))
+        gone = np.random.default_rng(seed).permutation(count)[: round(count * changed / 2)]
+        new = dict(zip(gone.tolist(), fresh, strict=False))  # a larger share keeps a smaller one's changes
+        mixed = (new.get(number, each) for number, each in enumerate(documents))
         for start in range(0, count, PART):
             write_records(folder / f"{start // PART:04d}.jsonl", islice(mixed, PART))
         return folder

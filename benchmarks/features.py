@@ -102,9 +102,9 @@ def _typical(ask: Callable[[str], object], questions: list[str]) -> float:
 
 
 def _python_builds(case: Case) -> list[Timing]:
+    from psirag_ops.pipeline.maintain import collect_garbage
     from psirag_ops.pipeline.refresh import plan, refresh
     from psirag_ops.pipeline.rollback import roll_back
-    from psirag_ops.pipeline.maintain import collect_garbage
     from psirag_ops.settings.load import load_settings
 
     def run(work: Callable[..., object], *, changed: bool, **more: Any) -> Measured:

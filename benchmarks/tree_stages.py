@@ -13,7 +13,7 @@ from psirag_ops.pipeline import shape
 from psirag_ops.pipeline.run import Run
 from psirag_ops.progress import Progress
 from psirag_ops.settings.load import load_settings
-from psirag_ops.store.embedded import EmbeddedStore
+from psirag_ops.store.home import Home
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class AsideRun(Run):
     """Reads an index's caches, and writes elsewhere."""
 
     here: Folder | None = None
-    before: Folder | None = None
+    earlier: Folder | None = None
 
     @property
     def folder(self) -> Folder:
@@ -30,7 +30,7 @@ class AsideRun(Run):
 
     @property
     def previous(self) -> Folder | None:
-        return self.before
+        return self.earlier
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,14 @@ class Embedded:
 
     def __init__(self, index: Path) -> None:
         self.work = Folder.at(index)
-        self.live = EmbeddedStore(self.work).status().manifest
+        self.live = Home.read(self.work).last
         self.folder = self.work / "runs" / self.live.run
         self.leaves = self.folder.read_table("leaves.parquet")
 
     def run(self, here: Folder | None = None, before: Folder | None = None, **tree: Any) -> Run:
         settings = load_settings(embed={"model": self.live.encoder.model}, tree=tree)
         basics = ("benchmark", self.work, settings, LocalEngine(), Progress(quiet=True), None)
-        return AsideRun(*basics, here=here, before=before)
+        return AsideRun(*basics, here=here, earlier=before)
 
     def shape(self, leaves: pa.Table, folder: Path, after: Shaped | None = None, **tree: Any) -> Shaped:
         """The pairs and tree stages, with their reading and writing."""

@@ -1,6 +1,7 @@
 """An index that a release stored opens in every later one. Never remake an archive: add the next."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -83,3 +84,10 @@ def test_format_1_with_a_cut_pointer_and_a_flipped_chunk_is_repaired(configured)
     assert len(configured.refresh()["repaired"]) == 2
     assert configured.versions() == [1, 2, 3]
     assert "pump" in configured.run("search", "zqa", "--mode", "bm25")["hits"][0]["text"]
+
+
+def test_format_1_that_lost_its_runs_keeps_its_readers(configured):
+    shutil.rmtree(configured.index / "runs")
+    configured.configure({}, 'read.exclude = ["drafts"]')
+    configured.refresh()
+    assert (configured.words(), configured.words("hr")) == ({"zqa", "zqc"}, {"zqa", "zqc", "zqsalary"})

@@ -64,4 +64,8 @@ def _message(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError):
         return f"{error}; mend that and run the command again"
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            f"{error.name} is not installed; this command needs psirag-ops, and psirag-ops-query only reads"
+        )
     return f"unexpected {type(error).__name__}: {error}; set PSIRAG_DEBUG=1 for a traceback to report"

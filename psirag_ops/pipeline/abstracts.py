@@ -46,6 +46,14 @@ def writer_name(settings: LlmSettings) -> str:
     return settings.model or extractive.NAME
 
 
+def has_own_vectors(writer: str, builder: str) -> bool:
+    """An extract's centroid retrieves as well as its own vector would, and needs no encoder.
+
+    RAPTOR clusters abstracts by their own vectors.
+    """
+    return writer != extractive.NAME or builder == "raptor"
+
+
 def writer_identity(settings: LlmSettings) -> str:
     """What decides an abstract besides its children and its cap. Where the model is served does not."""
     if not settings.model:
@@ -200,6 +208,8 @@ def _ask_model(
 
 
 def _embed(run: Run, abstracts: pa.Table) -> None:
+    if not has_own_vectors(writer_name(run.settings.llm), run.settings.builder):
+        return
     rows = lookup(abstracts, "text_key", run.vectors.cache.missing(abstracts["text_key"]))
     texts = list(map(abstract_text, rows["text"].to_pylist(), rows["keywords"].to_pylist()))
     with run.progress.bar("embed", len(texts)) as advance:

@@ -32,13 +32,9 @@ def hold_back(run: Run, documents: pa.Table, keys: Ints) -> tuple[pa.Table, pa.T
     rows = np.flatnonzero(changed & ~documents["own"].to_numpy())
     scanned, tables = documents.take(rows), pattern_tables(run.live.definition if run.live else None)
     limits = _limits(scanned, before, tables, _deleted(run))
-    # When every record of a file has lost its readers, the field was lost, and new records lack it too.
-    had = before["source"].filter(
-        pc.and_(before["own"], pc.invert(pc.is_in(before["source"], _owning(documents))))
-    )
-    bereft = pc.is_in(scanned["source"], had).to_numpy()
+    bereft = pc.is_in(scanned["source"], _lost_field(before, documents)).to_numpy()
     for row in np.flatnonzero(bereft & ~pc.is_in(scanned["id"], before["id"]).to_numpy()):
-        limits[row] = limits[row] or []
+        limits[row] = limits[row] or []  # a new record lacks the field just as the others do
     result, narrowed = _narrowed(documents, rows, limits)
     own = documents["own"].to_numpy().copy()
     own[rows[bereft & narrowed]] = True  # so that the next run sees the same loss
@@ -74,8 +70,14 @@ def _deleted(run: Run) -> dict[str, Readers]:
     return {}
 
 
-def _owning(documents: pa.Table) -> pa.ChunkedArray:
-    return documents["source"].filter(documents["own"])
+def _lost_field(before: pa.Table, now: pa.Table) -> pa.ChunkedArray:
+    """The files in which every record had readers of its own, and the same records now have none."""
+    had = before.filter(before["own"])
+    if not len(had):
+        return had["source"]
+    had = had.filter(pc.or_(pc.is_in(had["id"], now["id"]), pc.is_in(had["content"], now["content"])))
+    mixed = before["source"].filter(pc.invert(before["own"])), now["source"].filter(now["own"])
+    return had["source"].filter(pc.invert(pc.or_(*(pc.is_in(had["source"], files) for files in mixed))))
 
 
 def _limits(

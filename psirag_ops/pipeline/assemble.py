@@ -39,8 +39,9 @@ def scopes_cache(run: Run) -> Cache:
 
 
 class Assembly:
-    def __init__(self, run: Run, chunks: Cache) -> None:
+    def __init__(self, run: Run, chunks: Cache, *, own_vectors: bool) -> None:
         self._run, self._chunks = run, chunks
+        self._abstract_vectors = run.vectors if own_vectors else None
         self._leaves = run.table("leaves", "id", "text_key", "content").combine_chunks()
         self._leaves = self._leaves.take(np.argsort(prefixes(self._leaves["id"])))
         self._tree = run.table("tree", "id", "layer", "children").combine_chunks()
@@ -62,7 +63,8 @@ class Assembly:
         self._beneath = self._edges.hashed(mixed(self._edges.ids[:count], held))
         texts = lookup(run.table("abstracts", "id", "text_key", "writer"), "id", self._tree["id"])
         written = mixed(
-            prefixes(texts["text_key"]), np.array(list(map(hash63, texts["writer"].to_pylist())), int)
+            prefixes(texts["text_key"]) + own_vectors,
+            np.array(list(map(hash63, texts["writer"].to_pylist())), int),
         )
         salt = hash63(f"{ROW_VERSIONS} {chunks.folder.name} {run.vectors.cache.folder.name}")
         self.keys = mixed(
@@ -101,7 +103,9 @@ class Assembly:
             self._cache_scopes()
             abstracts = lookup(run.table("abstracts").drop_columns("key"), "id", self._tree["id"].take(inner))
             task = partial(self._abstract_task, abstracts.combine_chunks(), inner, self._edges.sizes())
-            for table in self._assembled(partial(abstract_rows, run.vectors, run.centroids), task, inner):
+            for table in self._assembled(
+                partial(abstract_rows, self._abstract_vectors, run.centroids), task, inner
+            ):
                 yield Nodes(
                     table.select(NODES.names), to_matrix(table["vector"]), to_matrix(table["centroid"])
                 )

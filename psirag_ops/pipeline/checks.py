@@ -19,7 +19,9 @@ from psirag_ops.checks.tree import tree_suite
 from psirag_ops.checks.vectors import vector_suite
 from psirag_ops.errors import RefusedError
 from psirag_ops.keys import hash63
+from psirag_ops.pipeline.abstracts import has_own_vectors, writer_name
 from psirag_ops.pipeline.run import Run
+from psirag_ops.settings.load import validated
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import abstract_text
 
@@ -36,7 +38,9 @@ def check(run: Run, stage: Stage) -> None:
 
 def check_whole(run: Run, live: Manifest) -> None:
     """Every suite on all of `live`, where a refresh checks only the rows that it adds."""
-    whole = replace(run, id=live.run, live=None)
+    if not live.definition:
+        return
+    whole = replace(run, id=live.run, live=None, settings=validated(live.definition.settings))
     for stage in _SUITES:
         check(whole, stage)
 
@@ -126,12 +130,11 @@ def _tree(run: Run) -> list[Suite]:
 def _abstracts(run: Run) -> list[Suite]:
     abstracts = run.folder.read_table("abstracts.parquet", ["id", "text", "writer", "text_key"])
     remedy = f"run `psirag index` again; if the same rows fail, remove {run.work}/cache/abstracts-*"
-    return [
-        abstract_suite(run.folder.read_table("tree.parquet", ["id"]), abstracts, remedy),
-        vector_suite(
-            "abstracts' vectors", run.engine, run.vectors, _added(run, "abstracts", abstracts, "text_key")
-        ),
-    ]
+    suites = [abstract_suite(run.table("tree", "id"), abstracts, remedy)]
+    if has_own_vectors(writer_name(run.settings.llm), run.settings.builder):
+        added = _added(run, "abstracts", abstracts, "text_key")
+        suites.append(vector_suite("abstracts' vectors", run.engine, run.vectors, added))
+    return suites
 
 
 _SUITES: Mapping[Stage, Callable[[Run], list[Suite]]] = {

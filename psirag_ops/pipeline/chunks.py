@@ -10,6 +10,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from psirag_ops.arrays import prefixes, spans
 from psirag_ops.chunk import chunk_documents
 from psirag_ops.embed.describe import pinned_tokenizer
 from psirag_ops.errors import DamagedError, InputError
@@ -22,6 +23,7 @@ from psirag_ops.tables import LEAVES, PLACES
 from psirag_ops.work.cache import Cache, chunk_texts, lookup
 from psirag_ops.work.vectors import VectorCache
 
+_WORTH_PROCESSES = 20_000  # items
 _MOST_ITEMS = 8192  # in one task, which holds their text
 
 
@@ -31,10 +33,12 @@ class _Work(NamedTuple):
     """Items in one task."""
     seconds: float
     """Of one core for each item, roughly."""
+    holds_gil: bool = False
+    on_gpu: bool = False
 
 
-_CUTTING = _Work("chunk", 64, 0.01)
-_EMBEDDING = _Work("embed", 256, 0.03)
+_CUTTING = _Work("chunk", 64, 0.01, holds_gil=True)
+_EMBEDDING = _Work("embed", 256, 0.03, on_gpu=True)
 
 
 def chunk(run: Run) -> None:
@@ -47,25 +51,35 @@ def chunk(run: Run) -> None:
     cut = partial(_cut, texts, run.chunks, run.pins, run.encoder, run.chunk_tokens)
     _run_tasks(run, _CUTTING, cut, pa.table({"key": missing}).take(np.argsort(positions)), run.chunks)
 
+    places = _places(run, documents)
+    partitions = _partitions(documents, run.settings.partition_by).take(places["document"])
+    ranks, texts = (
+        pc.rank(partitions, tiebreaker="dense").to_numpy().astype(np.int64),
+        prefixes(places["text_key"]),
+    )
+    order = np.lexsort((places["start"].to_numpy(), prefixes(places["key"]), texts, ranks))
+    places = places.append_column("partition", partitions).rename_columns({"key": "content"}).take(order)
+    first = (np.diff(ranks[order], prepend=-1) != 0) | (np.diff(texts[order], prepend=-1) != 0)
+    leaves = places.filter(first)
+    ids = pa.array(map(digest, leaves["partition"].to_pylist(), leaves["text_key"].to_pylist()), pa.string())
+    run.folder.write_table(
+        "leaves.parquet", leaves.append_column("id", ids).select(LEAVES.names).cast(LEAVES)
+    )
+    places = places.append_column("id", ids.take(np.cumsum(first) - 1))
+    run.folder.write_table("places.parquet", places.select(PLACES.names).cast(PLACES))
+
+
+def _places(run: Run, documents: pa.Table) -> pa.Table:
+    """Every document's chunks, without their text, and with its row as `document`. Copies share theirs."""
     chunks = run.chunks.get(
         documents["content"], ["key", "start", "end", "section", "page", "text_key", "tokens"]
     )
-    owners = pa.table(
-        {
-            "key": documents["content"],
-            "document": np.arange(len(documents), dtype=np.int32),
-            "partition": _partitions(documents, run.settings.partition_by),
-        }
+    keys, contents = prefixes(chunks["key"]), prefixes(documents["content"])
+    order, rows = np.argsort(keys), np.argsort(contents)
+    starts, ends = (keys[order].searchsorted(contents[rows], side) for side in ("left", "right"))
+    return chunks.take(order[spans(starts, ends - starts)]).append_column(
+        "document", [np.repeat(rows, ends - starts)]
     )
-    order = [(column, "ascending") for column in ("partition", "text_key", "key", "start")]
-    places = chunks.join(owners, "key", join_type="inner").sort_by(order)
-    pairs = zip(places["partition"].to_pylist(), places["text_key"].to_pylist(), strict=True)
-    ids = pa.array([digest(*pair) for pair in pairs], pa.string())
-    places = places.append_column("id", ids).append_column("content", places["key"])
-    run.folder.write_table(
-        "leaves.parquet", lookup(places, "id", pc.unique(ids)).select(LEAVES.names).cast(LEAVES)
-    )
-    run.folder.write_table("places.parquet", places.select(PLACES.names).cast(PLACES))
 
 
 def embed(run: Run) -> None:
@@ -96,9 +110,13 @@ def _run_tasks(
         return
     engine, items = run.engine.for_work(kind.seconds * len(items)), items.combine_chunks()
     size = min(_MOST_ITEMS, max(kind.least, -(-len(items) // (16 * engine.workers))))
+    if kind.on_gpu and len(items) > kind.least and engine.gpus:
+        size = min(_MOST_ITEMS, -(-len(items) // engine.gpus))
+    # Threads keep two cores busy. Worker processes cost a second and 150 MB each, and use any number.
+    in_processes = kind.holds_gil and engine.workers > 2 and len(items) > _WORTH_PROCESSES
     tasks = [items.take(np.arange(at, min(at + size, len(items)))) for at in range(0, len(items), size)]
     with run.progress.bar(kind.label, len(items)) as advance:
-        for done in engine.map(partial(_counted, work), tasks):
+        for done in engine.map(partial(_counted, work), tasks, holds_gil=in_processes):
             advance(done["items"][0].as_py())
             filled.compact()  # tasks save every few seconds, for hours
 

@@ -104,7 +104,9 @@ def _of_sources(run: Run) -> Iterator[str]:
         label, before = f"the source {name}".strip(), part(run.before, name)
         deleted = before.filter(pc.invert(pc.is_in(before["id"], now["id"])))
         lost = len(deleted) - count_in(deleted["content"], now["content"])
-        if (name in settings.sources if name else settings.source) and not len(part(now, name)):
+        confirmed_empty = not len(before) and (name in stored.get("sources", ()) if name else run.live)
+        named = name in settings.sources if name else settings.source
+        if named and not (confirmed_empty or len(part(now, name))):
             skipped = part(run.table("skipped"), name)
             why = "".join(f"; {row['source']}: {row['reason']}" for row in skipped[:_EXAMPLES].to_pylist())
             more = f"; and {len(skipped) - _EXAMPLES:,} more" if len(skipped) > _EXAMPLES else ""

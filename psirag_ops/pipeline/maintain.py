@@ -66,7 +66,7 @@ def verify(settings: Settings) -> Verified:
         damaged += [path for each in status.versions for path in store.verify(each.version, thorough=True)]
         folder = run.work / "runs" / live.run
         damaged += [f"{folder}/{name}.parquet" for name in TABLES if not folder.is_sound(f"{name}.parquet")]
-        if not damaged and live.definition:
+        if not damaged:
             try:
                 checks.check_whole(run, live)
                 checks.check_stores(run, sum(live.layers), store.counts(live.version))

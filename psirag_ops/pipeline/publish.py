@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from psirag_ops.errors import ConflictError, DamagedError
-from psirag_ops.pipeline.abstracts import abstract_cache, writer_name
+from psirag_ops.pipeline.abstracts import abstract_cache, has_own_vectors, writer_name
 from psirag_ops.pipeline.access import remember_deleted
 from psirag_ops.pipeline.assemble import Assembly, scopes_cache
 from psirag_ops.pipeline.changes import Difference, keys_digest
@@ -40,7 +40,9 @@ def publish(run: Run) -> None:
             return
         if status and not (live and live.version == status.live):
             raise ConflictError(OVERTAKEN)
-        rows = _assemble(run, run.chunks, record_uses(run))
+        rows = _assemble(
+            run, run.chunks, record_uses(run), writer_name(run.settings.llm), run.settings.builder
+        )
         own = live if live and not run.foreign else None
         manifest = Manifest(
             **_identity(run, store, rows),
@@ -107,7 +109,7 @@ def stage_again(run: Run, store: Publisher, base: Manifest, documents: pa.Table)
     run.folder.write_table("documents.parquet", documents)
     run.folder.write("encoder.json", base.encoder.model_dump_json())
     chunks = Cache(run.work / "cache" / next(name for name in uses if name.startswith("chunks-")), CHUNKS)
-    rows = _assemble(run, chunks, uses)
+    rows = _assemble(run, chunks, uses, base.writer, base.builder)
     manifest = base.model_copy(
         update=_identity(run, store, rows)
         | {
@@ -130,8 +132,8 @@ def switch(run: Run, store: Publisher, manifest: Manifest, refreshed: datetime) 
         EmbeddedPublisher(run.work).drop()  # what it held before the corpus moved would never be refreshed
 
 
-def _assemble(run: Run, chunks: Cache, uses: Uses) -> Assembly:
-    rows = Assembly(run, chunks)
+def _assemble(run: Run, chunks: Cache, uses: Uses, writer: str, builder: str) -> Assembly:
+    rows = Assembly(run, chunks, own_vectors=has_own_vectors(writer, builder))
     run.folder.write_table("scopes.parquet", pa.table({"key": rows.scope_keys}))
     derived = {run.centroids.cache: ("tree.parquet", "id"), scopes_cache(run): ("scopes.parquet", "key")}
     run.folder.write(

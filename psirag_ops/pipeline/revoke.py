@@ -57,5 +57,10 @@ def with_readers(run: Run, store: Publisher, base: Manifest, documents: pa.Table
     )
     for stage in (chunks.chunk, chunks.embed, shape.pairs, shape.tree, abstracts.abstract_top, record_uses):
         stage(again)
-    shaped = {"run": again.id, "layers": again.layers(), "writer": abstracts.writer_name(run.settings.llm)}
+    shaped = {
+        "run": again.id,
+        "layers": again.layers(),
+        "writer": abstracts.writer_name(run.settings.llm),
+        "builder": run.settings.builder,
+    }
     return stage_again(run, store, base.model_copy(update=shaped | {"settings_hash": ""}), documents)

@@ -78,17 +78,19 @@ def chunk_rows(chunks: Cache, vectors: VectorCache, task: tuple[pa.Table, Places
     )
 
 
-def abstract_rows(vectors: VectorCache, centroids: VectorCache, nodes: pa.Table) -> pa.Table:
-    """NODES, a `vector` and a `centroid`, for abstracts that lack only their terms."""
+def abstract_rows(vectors: VectorCache | None, centroids: VectorCache, nodes: pa.Table) -> pa.Table:
+    """NODES, a `vector` and a `centroid`, for abstracts that lack only their terms.
+
+    Without `vectors`, each one's centroid is its vector too.
+    """
     rows = nodes.to_pylist()
     for row in rows:
         if digest(text := abstract_text(row["text"], row["keywords"])) != row["text_key"]:
             raise DamagedError(f"the abstract {row['id']}")
         row |= {"occurrences": [], "links": [], "terms": " ".join(terms.terms(text, keep_stop_words=True))}
-    table = pa.Table.from_pylist(rows, NODES).append_column(
-        "vector", to_column(vectors.load(nodes["text_key"]))
-    )
-    return table.append_column("centroid", to_column(centroids.load(nodes["id"])))
+    means = to_column(centroids.load(nodes["id"]))
+    own = to_column(vectors.load(nodes["text_key"])) if vectors else means
+    return pa.Table.from_pylist(rows, NODES).append_column("vector", own).append_column("centroid", means)
 
 
 def scope_columns(audiences: Iterable[Sequence[str]], facets: Facets) -> Mapping[str, Any]:

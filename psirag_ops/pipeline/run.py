@@ -88,13 +88,7 @@ class Run:
                 documents = documents.append_column("own", pc.is_in(documents["id"], own))
             return documents
         with open_publisher(self.settings) as store:
-            if manifest.format > 1:
-                return store.documents(manifest.version)
-            with store.view(manifest.version) as view:  # which does not tell who may read them
-                places = {each.document_id: each for node in view.scan() for each in node.occurrences}
-        unknown = {"content": digest(), "title": "", "metadata": "{}", "readers": [], "own": False}
-        rows = [{"id": name, "source": places[name].source, **unknown} for name in sorted(places)]
-        return pa.Table.from_pylist(rows, DOCUMENTS)
+            return store.documents(manifest.version)
 
     @property
     def pins(self) -> Folder:
@@ -103,14 +97,16 @@ class Run:
     @cached_property
     def encoder(self) -> EncoderInfo:
         """Settled by the first stage that asks, and then the same for all."""
-        if not self.folder.exists("encoder.json"):
-            embed, live = self.settings.embed, self.live and self.live.encoder
-            if not (embed.model or embed.url):  # a new index, whose sources have been read
-                contents = pc.unique(self.table("documents", "content")["content"])
-                sample = self.texts.get(contents.take(np.argsort(prefixes(contents))[:_SAMPLE]), ["text"])
-                embed = embed.model_copy(update={"model": default_model(sample["text"].to_pylist())})
-            self.folder.write("encoder.json", describe_encoder(embed, self.pins, live).model_dump_json())
-        return EncoderInfo.model_validate_json(self.folder.read("encoder.json"))
+        with suppress(FileNotFoundError, ValueError):
+            return EncoderInfo.model_validate_json(self.folder.read("encoder.json"))
+        embed, live = self.settings.embed, self.live and self.live.encoder
+        if not (embed.model or embed.url):  # a new index, whose sources have been read
+            contents = pc.unique(self.table("documents", "content")["content"])
+            sample = self.texts.get(contents.take(np.argsort(prefixes(contents))[:_SAMPLE]), ["text"])
+            embed = embed.model_copy(update={"model": default_model(sample["text"].to_pylist())})
+        encoder = describe_encoder(embed, self.pins, live)
+        self.folder.write("encoder.json", encoder.model_dump_json())
+        return encoder
 
     @property
     def chunk_tokens(self) -> int:

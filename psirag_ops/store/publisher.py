@@ -36,7 +36,7 @@ class Publisher(Protocol):
         """The operator's view of a staged or kept version."""
 
     def documents(self, version: int) -> pa.Table:
-        """DOCUMENTS of a kept version of format 2 or later, for when the work folder has lost its copy."""
+        """DOCUMENTS of a kept version, for when the work folder has lost its copy."""
 
     def switch(self, manifest: Manifest, *, expected: int | None, refreshed: datetime) -> None:
         """Make a staged or kept version live; `ConflictError` unless `expected` is live now.

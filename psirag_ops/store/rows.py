@@ -3,15 +3,16 @@
 Versions share most of their rows, so a store compares keys and asks only for the rows that it lacks.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from psirag_ops.arrays import Floats, Ints, Mask
+from psirag_ops.keys import digest
 from psirag_ops.tables import DOCUMENTS
 
 _STRINGS = pa.list_(pa.string())
@@ -72,6 +73,13 @@ def document_keys(documents: pa.Table) -> Ints:
         rows = pc.binary_join_element_wise(*(field.cast(pa.string()) for field in fields), "\0")
         hashes += b"".join([sha256(row).digest()[:8] for row in rows.cast(pa.binary()).to_pylist()])
     return (np.frombuffer(hashes, np.uint64) >> 1).astype(np.int64)
+
+
+def documents_in(occurrences: Iterable[Mapping[str, Any]]) -> pa.Table:
+    """DOCUMENTS, as far as the occurrences of format 1 tell: they do not have the content keys."""
+    found = {place["document_id"]: place for place in occurrences}
+    rows = [{**found[name], "id": name, "content": digest(), "own": False} for name in sorted(found)]
+    return pa.Table.from_pylist(rows, DOCUMENTS)
 
 
 class Nodes(NamedTuple):

@@ -72,7 +72,7 @@ def table_of(rows, schema):
 @pytest.fixture
 def run_of(tmp_path):
     def run_of(rows, **settings):
-        settings = Settings(tree={"max_children": 3, "max_child_tokens": 600}, **settings)
+        settings = Settings(tree={"max_children": 3, "max_child_tokens": 600}, llm={"model": "m"}, **settings)
         run = Run("r1", Folder.at(tmp_path), settings, LocalEngine(), Progress(quiet=True), None)
         vars(run)["encoder"] = ENCODER
         schemas = {"documents": DOCUMENTS, "leaves": LEAVES, "tree": TREE, "abstracts": ABSTRACTS}

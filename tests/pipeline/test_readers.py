@@ -83,6 +83,14 @@ def test_a_record_that_loses_its_readers_keeps_them_and_one_that_names_others_ch
     assert company.words() == PUBLIC
 
 
+def test_a_file_whose_only_restricted_record_is_deleted_gets_public_ones_as_ever(company):
+    one, two = ({"id": word, "text": f"About {word}."} for word in ("zqone", "zqtwo"))
+    company.records("r.jsonl", one | {"readers": ["hr"]})
+    company.refresh()
+    company.records("r.jsonl", two)
+    assert (held(company.refresh()), company.words()) == (set(), PUBLIC | {"zqtwo"})
+
+
 @pytest.mark.parametrize("failure", ["gate", "missing source", "setting", "lost runs"])
 def test_a_failed_run_still_revokes_and_evicts_no_history(company, failure):
     for word in ("zqe", "zqf", "zqg"):

@@ -19,9 +19,10 @@ from psirag_ops.store.embedded.write import write_version
 from psirag_ops.store.manifest import FORMAT, Manifest, Status
 from psirag_ops.store.protocol import View
 from psirag_ops.store.publisher import OVERTAKEN
-from psirag_ops.store.rows import Rows
+from psirag_ops.store.rows import Rows, documents_in
 from psirag_ops.store.scope import OPERATOR
 from psirag_ops.tables import DOCUMENTS
+from psirag_ops.user_cache import is_whole
 
 _MANIFEST = "manifest.json"
 
@@ -118,9 +119,12 @@ class EmbeddedPublisher:
         yield EmbeddedView(self.open(version), OPERATOR)
 
     def documents(self, version: int) -> pa.Table:
-        if (stored := self.open(version, thorough=True).documents) is None:
-            raise DamagedError(str(self._pointer.version(version)))
-        return stored[0].whole.select(DOCUMENTS.names).sort_by("id")
+        files = self.open(version, thorough=True)
+        if not files.documents:
+            return documents_in(
+                each for row in files.nodes.scan(["occurrences"]) for each in row["occurrences"]
+            )
+        return files.documents[0].whole.select(DOCUMENTS.names).sort_by("id")
 
     def switch(self, manifest: Manifest, *, expected: int | None, refreshed: datetime) -> None:
         number, status = self._read()
@@ -153,8 +157,11 @@ class EmbeddedPublisher:
         return self._folder / "encoders" / "published"
 
     def _encoder_damage(self, manifest: Manifest) -> list[str]:
-        name = manifest.encoder_file
-        return [f"{self._encoders}/{name}"] if name and not self._encoders.exists(name) else []
+        if not (name := manifest.encoder_file):
+            return []
+        folder = self._encoders
+        whole = is_whole(Path(folder.child(name))) if folder.local else folder.exists(name)
+        return [] if whole else [f"{folder}/{name}"]
 
     def _read(self) -> tuple[int, Status | None]:
         number, stored = self._pointer.value.read()
