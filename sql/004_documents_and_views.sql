@@ -13,6 +13,12 @@ CREATE TABLE documents (
 -- Both are null in format 1. `links` lets a node's rows of the table `links` be deleted without a scan.
 ALTER TABLE bodies ADD documents bigint[], ADD links bigint[];
 
+-- A vector's code has two bits for each dimension. Versions that share a table of vectors share its quantiser.
+-- The tables of format 1 have no codes.
+ALTER TABLE vectors ADD code bytea;
+ALTER TABLE vectors ALTER code SET STORAGE PLAIN;
+ALTER TABLE versions ADD quantiser bytea;
+
 -- The converted encoder, which queries download once.
 CREATE TABLE encoder_files (
     name text,

@@ -227,4 +227,4 @@ def assert_shows(view, sample, scope):
     leaves, query = sample.visible(scope, "chunks"), unit("query", sample.dimensions)
     assert sorted(ids(view, view.nearest(query, len(leaves) + 10).refs)) == leaves
     assert sorted(ids(view, view.matching(WORDS, len(leaves) + 10).refs)) == leaves
-    assert sorted(ids(view, view.linked([EVERYWHERE], 10_000).get(EVERYWHERE, []))) == leaves
+    assert sorted(ids(view, view.linked({EVERYWHERE: 10_000}).get(EVERYWHERE, []))) == leaves

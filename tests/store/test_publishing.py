@@ -9,6 +9,7 @@ import pytest
 from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.store.scope import OPERATOR, Scope
 from psirag_ops.tables import DOCUMENTS
+from psirag_ops.user_cache import content_name
 from tests.store.sample import NOW, Chunk, Sample, assert_shows, chunks, ids, unit
 
 FIRST, SECOND, THIRD = (Sample(chunks(numbers)) for numbers in (range(40), range(10, 50), range(5, 45)))
@@ -196,7 +197,8 @@ def test_queries_get_the_encoder_file_of_their_version(place, publisher, tmp_pat
     with place.store.view(OPERATOR) as view:
         assert view.encoder_file() is None
     for version, size in ((2, 9 << 20), (3, 10)):
-        (file := tmp_path / f"model-{version}.onnx").write_bytes(random.Random(size).randbytes(size))
+        content = random.Random(size).randbytes(size)
+        (file := tmp_path / content_name(content, ".onnx")).write_bytes(content)
         Sample(chunks(range(4)), encoder_file=file).publish(publisher, version)
         publisher.retain([])
         with place.store.view(OPERATOR) as view:

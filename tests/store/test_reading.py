@@ -76,14 +76,9 @@ def test_a_view_shows_its_scope_and_nothing_else(view, sample, scope):
 
 
 @pytest.mark.parametrize("kind", ["chunks", "abstracts"])
-def test_nearest(view, sample, scope, kind, every_ref):
+def test_nearest(view, sample, scope, kind):
     expected = sample.cosines(scope, QUERY, kind)
     assert_ranks(view, view.nearest(QUERY, 7, kind=kind), expected, 7, HALF_PRECISION)
-    some = list(sample.rows)[::3]
-    ranking = view.nearest(QUERY, 7, kind=kind, among=np.array([every_ref[name] for name in some * 2]))
-    assert_ranks(
-        view, ranking, {name: expected[name] for name in some if name in expected}, 7, HALF_PRECISION
-    )
 
 
 @pytest.mark.parametrize("kind", ["chunks", "abstracts"])
@@ -93,20 +88,35 @@ def test_matching(view, sample, scope, kind):
     assert_ranks(view, view.matching(terms, 7, kind=kind), expected, 7, 1e-4)
 
 
-def test_term_scores(view, sample, scope, every_ref):
-    names, terms = sample.visible(OPERATOR, "chunks")[::-2], ["w0", "absent", "w5", "only33"]
-    refs = np.array([every_ref[name] for name in names])
-    by_term = [sample.bm25(scope, [term]) for term in terms]
-    expected = np.array([[scores[name] for scores in by_term] for name in names])
-    assert view.term_scores(terms, refs) == pytest.approx(expected, abs=1e-4)
+def test_keywords_count_their_terms_within_the_scope(view, sample, scope):
+    texts = [sample.rows[name]["terms"].split() for name in sample.visible(scope, "chunks")]
+    for terms in (["w0", "absent", "w5", "only33"], ["only35", "w5"], []):
+        ranking, rarity = view.keywords(terms, 7)
+        assert_ranks(view, ranking, sample.bm25(scope, terms), 7, 1e-4)
+        counts = np.array([sum(term in text for text in texts) for term in terms])
+        assert rarity == pytest.approx(np.log1p((len(texts) - counts + 0.5) / (counts + 0.5)), abs=1e-5)
+
+
+def test_evidence(view, sample, scope, every_ref):
+    cosines, named, crowd = sample.cosines(scope, QUERY), list(sample.rows)[::5], list(sample.rows)[::2]
+    nearest = sorted(cosines.keys() & crowd, key=cosines.get)[-4:]
+    refs, others = (np.array([every_ref[name] for name in names * 2]) for names in (named, crowd))
+    evidence = view.evidence(refs, QUERY, others, 4)
+    names = ids(view, evidence.refs)
+    assert sorted(names) == sorted(cosines.keys() & {*named, *nearest})
+    assert evidence.cosines == pytest.approx([cosines[name] for name in names], abs=HALF_PRECISION)
+    assert list(evidence.terms) == [sample.rows[name]["terms"] for name in names]
+    assert list(evidence.documents) == [sample.rows[name]["occurrences"][0]["document_id"] for name in names]
+    assert list(map(evidence.node, range(len(names)))) == list(view.nodes(evidence.refs.tolist()).values())
 
 
 def test_linked_counts_only_holders_in_scope(view, sample, scope):
-    keys = [EVERYWHERE, 1, *range(100, 140), 10**18 + 3, 10**18 + 3, 2**63 - 1]
-    for limit in (1, 4, 6, 1000, 4):
-        holders = {key: [n for n in sample.visible(scope) if key in sample.rows[n]["links"]] for key in keys}
-        found = {key: ids(view, refs) for key, refs in view.linked(keys, limit).items()}
-        assert found == {key: names for key, names in holders.items() if 0 < len(names) <= limit}
+    keys = [EVERYWHERE, 1, *range(100, 140), 10**18 + 3, 2**63 - 1]
+    holders = {key: [n for n in sample.visible(scope) if key in sample.rows[n]["links"]] for key in keys}
+    for limit in (1, 4, 5, 1000, 4):
+        limits = {key: limit + key % 2 for key in keys}
+        found = {key: ids(view, refs) for key, refs in view.linked(limits).items()}
+        assert found == {key: names for key, names in holders.items() if 0 < len(names) <= limits[key]}
 
 
 @pytest.mark.parametrize("centroids", [True, False])
@@ -156,12 +166,11 @@ def test_asking_for_nothing_gives_nothing(store):
     none = np.empty(0, np.int64)
     with store.view(Scope()) as view:
         rankings = [
-            *(view.nearest(QUERY, 0), view.nearest(QUERY, 5, among=none), view.branches(none, QUERY)),
+            *(view.nearest(QUERY, 0), view.evidence(none, QUERY, none, 5), view.branches(none, QUERY)),
             *(view.matching([], 5), view.matching(["w0"], 0)),
         ]
         assert [len(ranking.refs) for ranking in rankings] == [0] * 5
-        assert view.linked([], 5) == view.parents([]) == view.refs([]) == view.nodes([]) == {}
-        assert view.term_scores(["w0"], none).shape == (0, 1)
+        assert view.linked({}) == view.parents([]) == view.refs([]) == view.nodes([]) == {}
 
 
 def test_a_query_of_five_thousand_terms(store, sample):

@@ -9,6 +9,7 @@ import orjson
 
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.errors import UnavailableError
+from psirag_ops.store.embedded.bm25 import idf
 from psirag_ops.store.protocol import Kind, Ranking
 from psirag_ops.store.server.opensearch import Json, OpenSearch
 
@@ -71,7 +72,7 @@ class Keywords:
             (term, each["hits"]["total"]["value"]) for term, each in zip(unknown, answers, strict=False)
         )
         counts = np.array([holders[term] for term in terms], np.float32)
-        return _summed(answers[len(unknown) :]), np.log1p((holders[""] - counts + 0.5) / (counts + 0.5))
+        return _summed(answers[len(unknown) :]), idf(counts, holders[""])
 
     def _best(self, terms: Sequence[str], size: int, kind: Kind, among: Ints | None = None) -> Json:
         filters = self._filters if among is None else [*self._filters, {"terms": {"ref": among.tolist()}}]

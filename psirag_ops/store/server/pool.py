@@ -19,8 +19,6 @@ Row = tuple[Any, ...]
 _SETTINGS = {
     "default_transaction_read_only": "on",
     "enable_seqscan": "off",  # a scan under a LIMIT looks cheap to the planner, and is not for a rare tag
-    "hnsw.iterative_scan": "relaxed_order",  # go on through the graph until enough nodes are in scope
-    "hnsw.scan_mem_multiplier": "8",
 }
 _UNPIN = "(SELECT count(pg_advisory_unlock_shared(pin)) FROM unnest(%s::bigint[]) pin)"
 _LINGER = 0.2  # seconds for which a closed view's pin waits for the next view's statement to release it

@@ -1,13 +1,15 @@
 """Connecting to a corpus's schema, and saying why Postgres failed without repeating a password."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 import orjson
 import psycopg
+from numpy.typing import NDArray
 from pgvector.psycopg import register_vector
 from psycopg import errors, pq
 from psycopg.abc import PQGen
@@ -36,7 +38,6 @@ _CONFIGURE = """
         (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'vector')), false)
     FROM unnest(%s::text[], %s::text[]) s(name, value)
 """
-_BIGINT = psycopg.postgres.types["int8"]
 
 
 class Connection(psycopg.Connection[TupleRow]):
@@ -125,14 +126,26 @@ def unpack(value: bytes | None, columns: int = 1) -> Ints:
     return np.frombuffer(value or b"", ">i8").astype(np.int64).reshape(-1, columns).T
 
 
+def binary_arrays(items: NDArray[Any], starts: Sequence[int]) -> list[bytes]:
+    """Runs of int64 or float64 items, each in the binary form of a Postgres array."""
+    elements = np.empty(len(items), [("length", ">i4"), ("value", items.dtype.newbyteorder(">"))])
+    elements["length"], elements["value"] = 8, items
+    oid, content = (
+        psycopg.postgres.types["float8" if items.dtype.kind == "f" else "int8"].oid,
+        elements.tobytes(),
+    )
+    return [
+        struct.pack(">5i", 1, 0, oid, end - at, 1) + content[12 * at : 12 * end]
+        for at, end in pairwise(starts)
+    ]
+
+
 class _BigintsDumper(Dumper):
     format = pq.Format.BINARY
-    oid = _BIGINT.array_oid
+    oid = psycopg.postgres.types["int8"].array_oid
 
     def dump(self, values: Ints) -> bytes:
-        elements = np.empty(len(values), [("length", ">i4"), ("value", ">i8")])
-        elements["length"], elements["value"] = 8, values
-        return struct.pack(">5i", 1, 0, _BIGINT.oid, len(values), 1) + elements.tobytes()
+        return binary_arrays(values, (0, len(values)))[0]
 
 
 def _parse(url: str) -> dict[str, Any]:

@@ -8,18 +8,20 @@ from typing import Self
 
 import pyarrow as pa
 
+from psirag_ops.arrays import Floats
 from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.keys import hash63
 from psirag_ops.store.manifest import Manifest, Status
 from psirag_ops.store.protocol import View
 from psirag_ops.store.publisher import OVERTAKEN
-from psirag_ops.store.rows import Rows
+from psirag_ops.store.rows import Rows, documents_in
 from psirag_ops.store.scope import OPERATOR
+from psirag_ops.store.server.codes import Quantiser
 from psirag_ops.store.server.collect import collect, forget_removed, remove_incomplete
 from psirag_ops.store.server.migrate import migrate
 from psirag_ops.store.server.mirror import Mirror
 from psirag_ops.store.server.opensearch import OpenSearch
-from psirag_ops.store.server.pool import Pool
+from psirag_ops.store.server.pool import Pool, Row
 from psirag_ops.store.server.postgres import Connection, Database, bigints
 from psirag_ops.store.server.rows import RowWriter, write_encoder
 from psirag_ops.store.server.store import read_status
@@ -76,18 +78,19 @@ class ServerPublisher:
         connection = self._connection
         with self._database.explained():
             self._mirror.catch_up()  # a server that is down or refuses is better found before the long part
-            base, base_vectors = self._base(manifest)
+            base, base_vectors, quantiser = self._base(rows.sample().reshape(-1, manifest.encoder.dimensions))
             with connection.transaction():
                 step = connection.value("UPDATE corpus SET last_step = last_step + 1 RETURNING last_step")
                 connection.execute(f"CREATE TABLE vectors_{step} (LIKE vectors INCLUDING STORAGE)")
-                RowWriter(connection, step).write(rows, f"vectors_{step}", base)
+                RowWriter(connection, step).write(rows, f"vectors_{step}", base, quantiser)
                 write_encoder(connection, manifest.encoder_file, rows.encoder_file)
                 unfinished = connection.execute(
                     "UPDATE versions SET state = 'removed' WHERE state = 'staged'"
                 )
                 connection.execute(  # it has no table of vectors until they are indexed
-                    "INSERT INTO versions (step, version, vectors, manifest) VALUES (%s, %s, '', %s)",
-                    (step, manifest.version, manifest.model_dump_json()),
+                    "INSERT INTO versions (step, version, vectors, manifest, quantiser) "
+                    "VALUES (%s, %s, '', %s, %s)",
+                    (step, manifest.version, manifest.model_dump_json(), quantiser.stored()),
                 )
             vectors = index_vectors(connection, self._connect, step, base_vectors, manifest)
             connection.execute("UPDATE versions SET vectors = %s WHERE step = %s", (vectors, step))
@@ -138,29 +141,26 @@ class ServerPublisher:
         with self._database.explained():
             found = self._find(version)
         with closing(Pool(self._database, 4, timeout=120)) as pool:
-            yield ServerView(pool, self._search, self._database.name, found, OPERATOR)
+            yield ServerView(Version(pool, self._search, self._database.name, *found), OPERATOR)
 
     def documents(self, version: int) -> pa.Table:
-        with (
-            self._database.explained(),
-            self._connection.transaction(),
-            self._connection.cursor("kept") as cursor,
-        ):
-            cursor.execute(
-                f"SELECT fields, metadata FROM documents WHERE versions @> {self._find(version).step}"
-            )
-            batches = [
-                pa.RecordBatch.from_pylist(
-                    [fields | {"metadata": stored} for fields, stored in rows], DOCUMENTS
+        with self._database.explained():
+            step, _, _, manifest, _ = self._find(version)
+            if Manifest.parse(manifest).format == 1:
+                bodies = self._stream(f"node FROM nodes JOIN bodies USING (key) WHERE versions @> {step}")
+                return documents_in(
+                    place for rows in bodies for (node,) in rows for place in node["occurrences"]
                 )
-                for rows in iter(lambda: cursor.fetchmany(10_000), [])
+            batches = [
+                pa.RecordBatch.from_pylist([own | {"metadata": stored} for own, stored in rows], DOCUMENTS)
+                for rows in self._stream(f"fields, metadata FROM documents WHERE versions @> {step}")
             ]
         return pa.Table.from_batches(batches, DOCUMENTS).sort_by("id")
 
     def switch(self, manifest: Manifest, *, expected: int | None, refreshed: datetime) -> None:
         """Also mends OpenSearch if it has lost documents, even when the version is live already."""
         with self._database.explained():
-            step = self._find(manifest.version).step
+            step = self._find(manifest.version)[0]
             self._mirror.catch_up()
             with self._connection.transaction():
                 moved = self._connection.execute(
@@ -204,17 +204,24 @@ class ServerPublisher:
     def _connect(self) -> Connection:
         return self._database.connect(_SETTINGS)
 
-    def _find(self, version: int) -> Version:
+    def _stream(self, selection: str) -> Iterator[list[Row]]:
+        with self._connection.transaction(), self._connection.cursor("stream") as cursor:
+            cursor.execute(f"SELECT {selection}")
+            yield from iter(lambda: cursor.fetchmany(10_000), [])
+
+    def _find(self, version: int) -> Row:
+        """Its step, pin, table of vectors, manifest and index token."""
         query = """SELECT step, pin, vectors, manifest::text, token FROM versions, corpus
             WHERE version = %s AND state <> 'removed' AND vectors <> ''"""
         if not (found := self._connection.execute(query, (version,)).fetchone()):
             raise PsiragError(f"Postgres does not hold version {version}; `psirag status` lists those kept")
-        return Version(*found)
+        return found
 
-    def _base(self, manifest: Manifest) -> tuple[int | None, str | None]:
-        """The newest step whose table of vectors can take this version's, and that table."""
-        query = "SELECT step, vectors, manifest::text FROM versions WHERE vectors <> '' ORDER BY step DESC"
-        for step, table, stored in self._connection.execute(query):
-            if Manifest.parse(stored).encoder.dimensions == manifest.encoder.dimensions:
-                return step, table
-        return None, None
+    def _base(self, sample: Floats) -> tuple[int | None, str | None, Quantiser]:
+        """The newest step whose table of vectors can take ones like these, that table, and its quantiser."""
+        fresh = Quantiser.of(sample)
+        query = "SELECT step, vectors, quantiser FROM versions WHERE vectors <> '' AND quantiser IS NOT NULL"
+        for step, table, stored in self._connection.execute(f"{query} ORDER BY step DESC"):
+            if (quantiser := Quantiser.parse(stored)).serves_for(fresh):
+                return step, table, quantiser
+        return None, None, fresh

@@ -1,10 +1,13 @@
 """A scope as filters for both servers, and the encodings that rows must share with those filters."""
 
 import math
-import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from psirag_ops.arrays import Ints
 from psirag_ops.keys import digest
 from psirag_ops.store.scope import OneOf, Scope
 from psirag_ops.store.server.opensearch import Json
@@ -40,20 +43,21 @@ def filters(scope: Scope) -> Iterator[Filter]:
             yield _between("at_most", condition.field, -math.inf, condition.high)
 
 
-def ref_of(node_id: str) -> int:
+def refs_of(ids: Iterable[str]) -> Ints:
     """The first 63 bits, so a node has one ref in all versions and refs sort as ids do."""
-    return int(node_id[:16], 16) >> 1
+    return (np.frombuffer(bytes.fromhex("".join(ids)), ">u8")[::2] >> 1).astype(np.int64)
 
 
 def group_keys(groups: Iterable[str]) -> list[int]:
     """A cryptographic hash, so nobody can choose a name that passes for another group's."""
-    return sorted({ref_of(digest(group)) for group in groups})
+    return sorted(set(refs_of(map(digest, groups)).tolist()))
 
 
-def bound_term(field: int, value: float) -> str:
-    """A keyword that sorts by field, then as the value does. So all fields' ranges need only one mapping."""
-    (bits,) = struct.unpack(">Q", struct.pack(">d", value + 0.0))  # adding zero makes -0.0 into 0.0
-    return f"{field:016x}{bits ^ (2**64 - 1 if bits >> 63 else 2**63):016x}"
+def bound_terms(fields: ArrayLike, values: ArrayLike) -> NDArray[np.str_]:
+    """Keywords that sort by field, then as the values do. So all fields' ranges need only one mapping."""
+    bits = np.add(values, 0.0).view(np.int64)  # adding zero makes -0.0 into 0.0
+    pairs = np.column_stack([fields, bits ^ (bits >> 63 | -(2**63))]).astype(">i8")
+    return np.frombuffer(pairs.tobytes().hex().encode("utf-32-le"), "<U32")
 
 
 def _any_of(column: str, keys: list[int]) -> Filter:
@@ -64,9 +68,10 @@ def _any_of(column: str, keys: list[int]) -> Filter:
 
 
 def _between(column: str, field: int, low: float, high: float) -> Filter:
+    first, last = bound_terms([field, field], [low, high]).tolist()
     return Filter(
         f"n.{column}[array_position(n.fields, {field:d}::bigint)] BETWEEN '{low:.17g}' AND '{high:.17g}'",
-        {"range": {column: {"gte": bound_term(field, low), "lte": bound_term(field, high)}}},
+        {"range": {column: {"gte": first, "lte": last}}},
     )
 
 

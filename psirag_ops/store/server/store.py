@@ -1,10 +1,10 @@
 """Reading a corpus from Postgres and OpenSearch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC
 from functools import lru_cache, partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from psirag_ops.errors import PsiragError
 from psirag_ops.store.manifest import Manifest, Status
@@ -29,7 +29,7 @@ class ServerStore:
         self._search = OpenSearch(opensearch, timeout=timeout, patience=min(timeout, 0.5))
         self._pool = Pool(self._database, connections, timeout)
         self._pins = Pins(self._database, timeout)
-        self._view = lru_cache(_SCOPES_KEPT)(partial(ServerView, self._pool, self._search, name))
+        self._scoped = lru_cache(1)(partial(_views_of, self._pool, self._search, name))
 
     def status(self) -> Status:
         return self._pins.run(
@@ -39,7 +39,7 @@ class ServerStore:
     @contextmanager
     def view(self, scope: Scope) -> Iterator[View]:
         with self._pins.live() as row:
-            yield self._view(Version(*row or self._pins.run(self._refuse)), scope)
+            yield self._scoped(*row or self._pins.run(self._refuse))(scope)
 
     def close(self) -> None:
         self._pool.close()
@@ -56,6 +56,10 @@ class ServerStore:
             f"no version of corpus {self._database.name!r} is published in this database; run `psirag index` "
             "with --postgres and --opensearch" + (f", or give --name, one of: {names}" if names else "")
         )
+
+
+def _views_of(*version: Any) -> Callable[[Scope], ServerView]:
+    return lru_cache(_SCOPES_KEPT)(partial(ServerView, Version(*version)))
 
 
 def read_status(connection: Connection, database: Database) -> Status | None:

@@ -5,26 +5,28 @@ Lookups are lateral joins with a limit, which leaves the planner one choice what
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pgvector import HalfVector
 
-from psirag_ops.arrays import Floats, Ints
+from psirag_ops.arrays import Floats, Ints, Mask
 from psirag_ops.errors import DamagedError
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.nodes import Node, read_nodes
-from psirag_ops.store.protocol import Branches, Kind, Ranking
+from psirag_ops.store.protocol import PLACES_READ, Branches, Evidence, Kind, Ranking
 from psirag_ops.store.scope import Scope
+from psirag_ops.store.server.codes import Codes
 from psirag_ops.store.server.keywords import Keywords, index_name
 from psirag_ops.store.server.opensearch import OpenSearch
 from psirag_ops.store.server.pool import Pool, Row
 from psirag_ops.store.server.postgres import bigints, packed, unpack
-from psirag_ops.store.server.scopes import filters, ref_of
-from psirag_ops.store.server.vectors import indexed
+from psirag_ops.store.server.scopes import filters, refs_of
 from psirag_ops.user_cache import is_whole, user_cache
 
 _ID = re.compile(r"[0-9a-f]{32}")
@@ -32,51 +34,57 @@ _KIND = {"chunks": "n.layer = 0", "abstracts": "n.layer > 0"}
 _SCORE = "-(v.embedding <#> %(vector)s)"
 _BODY = "LATERAL (SELECT * FROM bodies b WHERE b.key = n.key LIMIT 1) b"
 # Most metadata is small and comes with its nodes. The rest is fetched only if a node is really read.
-_SMALL_METADATA = """(SELECT json_object_agg(key, metadata) FROM documents
-    WHERE key = ANY(b.documents[:8]) AND octet_length(metadata) < 4096)"""
+_SMALL_METADATA = f"""(SELECT json_object_agg(key, metadata) FROM documents
+    WHERE key = ANY(b.documents[:{PLACES_READ}]) AND octet_length(metadata) < 4096)"""
 _SCAN_ROWS = 1000
-FEW = 2000
+SHORTLIST = 120
 
 
-class Evidence(NamedTuple):
-    refs: Ints
-    cosines: Floats
-    terms: Sequence[str]
-    documents: Sequence[str]
-    node: Callable[[int], Node]
+class Version:
+    """What all scopes of a version share."""
 
+    def __init__(
+        self,
+        pool: Pool,
+        search: OpenSearch,
+        name: str,
+        step: int,
+        pin: int,
+        vectors: str,
+        manifest: str,
+        token: str,
+    ) -> None:
+        self.pool, self.step, self.pin, self.vectors = pool, step, pin, vectors
+        self.manifest = Manifest.parse(manifest)
+        self.keywords = partial(Keywords, search, index_name(name, token), step, pin)
+        self._loading = threading.Lock()
+        self._codes = cache(partial(Codes.read, pool, vectors, pin, self.manifest))
 
-class Version(NamedTuple):
-    step: int
-    pin: int
-    vectors: str
-    """Its table of vectors."""
-    manifest: str
-    token: str
-    """Ends the name of its OpenSearch index."""
+    def codes(self, kind: Kind) -> Codes:
+        with self._loading:
+            return self._codes(chunks=kind == "chunks")
 
 
 class ServerView:
     """Holds no connection. A version never changes, so what it learns serves all callers in its scope."""
 
-    def __init__(self, pool: Pool, search: OpenSearch, name: str, version: Version, scope: Scope) -> None:
-        self.manifest = Manifest.parse(version.manifest)
-        self._totals = {"chunks": self.manifest.leaves, "abstracts": self.manifest.abstracts}
-        self._pool, self._scope, self._vectors = pool, scope, version.vectors
+    def __init__(self, version: Version, scope: Scope) -> None:
+        self._version, self._scope, self.manifest = version, scope, version.manifest
         tests = list(filters(scope))
         self._in_scope = " AND ".join(["true", *(test.sql for test in tests)])
-        index = index_name(name, version.token)
-        self._keywords = Keywords(search, index, version.step, version.pin, [test.search for test in tests])
+        self._keywords = version.keywords([test.search for test in tests])
         self._held, self._kept = f"n.versions @> {version.step}", f"still_kept({version.pin})"
         self._metadata = _SMALL_METADATA if self.manifest.format > 1 else "NULL"
-        self._few_of: dict[Kind, Ints | None] = {}
+        self._masks: dict[Kind, Mask] = {}
+        """Which of the version's codes are in scope, once that has been needed."""
         self._crowded: dict[int, int] = {}
         """By link key, a limit that it was found to exceed."""
 
     def encoder_file(self) -> Path | None:
         if not (name := self.manifest.encoder_file):
             return None
-        if not is_whole(Path((copies := user_cache()).child(name := Path(name).name))):
+        copies, name = user_cache(), Path(name).name
+        if not is_whole(path := Path(copies.child(name))):
             query = f"""SELECT content FROM encoder_files
                 WHERE (name, part) = (%(name)s, %(part)s) AND {self._kept}"""
             with copies.writing(name) as file:
@@ -84,32 +92,33 @@ class ServerView:
                     bool, (self._fetch(query, name=name, part=n) for n in count())
                 ):
                     file.write(content)
-                if not file.tell():
-                    raise DamagedError("The encoder that is stored in Postgres")
-        return Path(copies.child(name))
+            if not is_whole(path):
+                raise DamagedError("The encoder that is stored in Postgres")
+        return path
 
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
+        """The codes give a shortlist, which Postgres scores. The scope is tested from the best down."""
         if among is not None:
             nodes = f"unnest(%(refs)s) r, {self._node(f'n.ref = r AND {_KIND[kind]}')}, {self._vector()}"
-            return self._best(nodes, vector, k, refs=np.unique(bigints(among)))
-        if (few := self._few(kind)) is not None:
-            nodes = f"unnest(%(refs)s, %(vectors)s) n(ref, vector), {self._vector()}"
-            return self._best(nodes, vector, k, refs=few[1], vectors=few[2])
-        dimensions, length = self.manifest.encoder.dimensions, max(2 * k, 100)
-        shortlist = f"""
-            (SELECT n.ref, v.embedding FROM {self._vectors} v, {self._node("n.vector = v.key")}
-             WHERE {"" if kind == "chunks" else "NOT"} v.chunk
-             AND (SELECT set_config('hnsw.ef_search', %(effort)s, true)) IS NOT NULL
-             ORDER BY {indexed("v.embedding", dimensions)} <#> {indexed("%(vector)s", dimensions)}
-             LIMIT %(length)s) v"""
-        # Recall at a fixed effort falls as the graph grows. pgvector allows at most 1,000.
-        effort = min(max(200, math.isqrt(2 * self._totals[kind])), 1000)
-        found = self._best(shortlist, vector, length, length=length, effort=str(effort))
-        if len(found.refs) == length:
-            return Ranking(found.refs[: max(k, 0)], found.scores[: max(k, 0)])
-        # The index gave up before it had met enough nodes in scope.
-        everything = f"({self._all(kind)}) n JOIN {self._vectors} v ON v.key = n.vector"
-        return self._best(everything, vector, k)
+            query = f"SELECT ref, {_SCORE} AS score FROM {nodes} ORDER BY score DESC, ref LIMIT %(k)s"
+            rows = self._fetch(query, vector=HalfVector(vector), k=max(k, 0), refs=np.unique(bigints(among)))
+            return Ranking(*_columns(rows, np.int64, np.float32))
+        codes, mask, k = self._version.codes(kind), self._masks.get(kind), max(k, 0)
+        keys = codes.shortlist(vector, SHORTLIST + 4 * k, mask)
+        # A shortlist of all scopes is too short for this one if its hits lie far down.
+        trusted = len(keys) if mask is not None or len(keys) == len(codes.keys) else 2 * k + 10
+        rows = self._fetch(
+            f"""SELECT n.ref, score FROM (
+                    SELECT key, {_SCORE} AS score FROM {self._version.vectors} v WHERE key = ANY(%(keys)s)
+                    ORDER BY score DESC LIMIT %(trusted)s) v, {self._node("n.vector = v.key")}
+                WHERE {self._kept} ORDER BY score DESC, n.ref LIMIT %(k)s""",
+            **{"keys": keys, "vector": HalfVector(vector), "trusted": trusted, "k": k},
+        )
+        if len(rows) < k and trusted < len(keys):
+            (in_scope,) = unpack(self._fetch(f"SELECT {packed('vector')} FROM ({self._all(kind)}) n")[0][0])
+            self._masks[kind] = np.isin(codes.keys, in_scope, assume_unique=True)
+            return self.nearest(vector, k, kind=kind)
+        return Ranking(*_columns(rows, np.int64, np.float32))
 
     def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
         return self._keywords.matching(terms, k, kind)
@@ -130,7 +139,7 @@ class ServerView:
             vector=HalfVector(vector),
         )
         if self._scope.conditions:
-            nodes = self._read(rows)
+            nodes = self._read(rows, 1)
             rows = [row for row in rows if row[0] in nodes]
             documents = [nodes[row[0]].occurrences[0].document_id for row in rows]
         else:
@@ -143,7 +152,7 @@ class ServerView:
             np.array([row[3] for row in rows], np.float32),
             [row[4]["chunks"] for row in rows],
             documents,
-            lambda number: self._read([rows[number]])[rows[number][0]],
+            lambda number: self._read([rows[number]], PLACES_READ)[rows[number][0]],
         )
 
     def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
@@ -154,8 +163,8 @@ class ServerView:
         wanted = {key: limit for key, limit in limits.items() if self._crowded.get(key, -1) < limit}
         holders, among = f"links l, {self._node('n.key = l.node')} WHERE l.link = wanted", {}
         # A narrow scope would have to read most holders of a common key to find the few that it may see.
-        if (few := self._few("chunks")) is not None and len(few[0]) < self.manifest.leaves / 10:
-            holders, among = f"{holders} AND l.node = ANY(%(nodes)s)", {"nodes": few[0]}
+        if self._few is not None:
+            holders, among = f"{holders} AND l.node = ANY(%(nodes)s)", {"nodes": self._few}
         found = {}
         for key, stored in self._fetch(
             f"""SELECT wanted, {packed("ref")} FROM unnest(%(keys)s, %(limits)s) w(wanted, most),
@@ -202,13 +211,11 @@ class ServerView:
     def refs(self, ids: Collection[str]) -> Mapping[str, int]:
         wanted = set(filter(_ID.fullmatch, ids))
         return {
-            body["id"]: ref
-            for ref, body, _ in self._bodies(list(map(ref_of, wanted)))
-            if body["id"] in wanted
+            body["id"]: ref for ref, body, _ in self._bodies(refs_of(wanted).tolist()) if body["id"] in wanted
         }
 
-    def nodes(self, refs: Collection[int]) -> Mapping[int, Node]:
-        found = self._read(self._bodies(refs))
+    def nodes(self, refs: Collection[int], places: int | None = None) -> Mapping[int, Node]:
+        found = self._read(self._bodies(refs), places)
         return {ref: found[ref] for ref in map(int, refs) if ref in found}
 
     def scan(self) -> Iterator[Node]:
@@ -217,17 +224,14 @@ class ServerView:
         for start in range(0, len(refs), _SCAN_ROWS):
             yield from self.nodes(refs[start : start + _SCAN_ROWS].tolist()).values()
 
-    def _few(self, kind: Kind) -> Ints | None:
-        """The keys, refs and vectors' keys of a scope's nodes, if it has few.
-
-        Scoring m of n nodes costs about m, and finding them through the index about n / m.
-        """
-        if kind not in self._few_of:
-            most = max(FEW, math.isqrt(500 * self._totals[kind]))
-            listing = f"SELECT {packed('key', 'ref', 'vector')} FROM ({self._all(kind)} LIMIT {most + 1}) n"
-            few = unpack(self._fetch(listing)[0][0], 3)
-            self._few_of[kind] = few[:, np.argsort(few[0])] if len(few[0]) <= most else None
-        return self._few_of[kind]
+    @cached_property
+    def _few(self) -> Ints | None:
+        """The keys of the chunks in scope, if they are under a tenth of all and few enough to send."""
+        most = min(self.manifest.leaves // 10, math.isqrt(500 * self.manifest.leaves))
+        (keys,) = unpack(
+            self._fetch(f"SELECT {packed('key')} FROM ({self._all('chunks')} LIMIT {most + 1}) n")[0][0]
+        )
+        return np.sort(keys) if len(keys) <= most else None
 
     def _all(self, kind: Kind | None = None) -> str:
         of_kind = _KIND[kind] if kind else "true"
@@ -239,13 +243,7 @@ class ServerView:
         return f"LATERAL (SELECT * FROM nodes n WHERE {test} AND {self._held} {scope} LIMIT 1) n"
 
     def _vector(self) -> str:
-        return f"LATERAL (SELECT * FROM {self._vectors} v WHERE v.key = n.vector LIMIT 1) v"
-
-    def _best(self, source: str, vector: Floats, k: int, **values: Any) -> Ranking:
-        query = f"""SELECT ref, {_SCORE} AS score FROM {source} WHERE {self._kept}
-            ORDER BY score DESC, ref LIMIT %(k)s"""
-        rows = self._fetch(query, vector=HalfVector(vector), k=max(k, 0), **values)
-        return Ranking(*_columns(rows, np.int64, np.float32))
+        return f"LATERAL (SELECT * FROM {self._version.vectors} v WHERE v.key = n.vector LIMIT 1) v"
 
     def _bodies(self, refs: Collection[int]) -> list[Row]:
         nodes = f"unnest(%(refs)s) r, {self._node('n.ref = r')}, {_BODY}"
@@ -253,7 +251,7 @@ class ServerView:
             f"SELECT n.ref, b.node, {self._metadata} FROM {nodes} WHERE {self._kept}", refs=bigints(refs)
         )
 
-    def _read(self, rows: Sequence[Row]) -> dict[int, Node]:
+    def _read(self, rows: Sequence[Row], places: int | None) -> dict[int, Node]:
         """Each row begins with a ref, a body, and the metadata that came with it."""
 
         def metadata(keys: list[int]) -> dict[int, str]:
@@ -265,10 +263,10 @@ class ServerView:
                     raise DamagedError("A document's row in Postgres")
             return known
 
-        return read_nodes({row[0]: row[1] for row in rows}, self._scope, metadata)
+        return read_nodes({row[0]: row[1] for row in rows}, self._scope, metadata, places)
 
     def _fetch(self, query: str, **values: Any) -> list[Row]:
-        return self._pool.fetch(query, values)
+        return self._version.pool.fetch(query, values)
 
 
 def _columns(rows: list[Row], *types: type[np.generic]) -> list[Any]:

@@ -69,12 +69,11 @@ def test_it_is_read_in_place(released, database):
 def test_it_is_migrated_refreshed_rolled_back_and_erased(
     released, servers, corpus_name, database, role, caplog
 ):
-    def vectors():
-        return set(database.execute("SELECT key, xmin::text FROM vectors_1"))
-
-    before, third = vectors(), Sample(chunks(range(28, 52)))
+    third = Sample(chunks(range(28, 52)))
     with ServerPublisher(*servers, corpus_name) as publisher:
         assert publisher.verify(2, thorough=True) == []
+        readers = {row["id"]: row["readers"] for row in publisher.documents(2).to_pylist()}
+        assert readers == {name: row["readers"] for name, row in SECOND.documents.items()}
         assert_live(released, SECOND)
         database.execute(f"SET ROLE {role}")
         assert database.execute("SELECT count(*), max(metadata->>'team') FROM live_chunks").fetchone() == (
@@ -84,7 +83,6 @@ def test_it_is_migrated_refreshed_rolled_back_and_erased(
         database.execute("RESET ROLE")
 
         third.publish(publisher, 3)
-        assert vectors() == before
         assert_live(released, third)
         publisher.switch(publisher.status().versions[0], expected=3, refreshed=NOW)
         assert_live(released, FIRST)
@@ -92,5 +90,5 @@ def test_it_is_migrated_refreshed_rolled_back_and_erased(
         publisher.retain([])
         assert_live(released, third)
     assert "written again" not in caplog.text
-    for table, count in {"nodes": len(third.rows), "vectors_1": len(third.rows), "links": 3 * 24}.items():
+    for table, count in {"nodes": len(third.rows), "vectors_3": len(third.rows), "links": 3 * 24}.items():
         assert database.execute(f"SELECT count(*) FROM {table}").fetchone() == (count,)

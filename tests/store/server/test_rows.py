@@ -9,7 +9,8 @@ import pytest
 
 from psirag_ops.errors import ConflictError, PsiragError
 from psirag_ops.store.scope import OPERATOR, Scope
-from psirag_ops.store.server import ServerPublisher, ServerStore, migrate, pool
+from psirag_ops.store.server import ServerPublisher, ServerStore, migrate
+from psirag_ops.store.server.codes import Codes, Quantiser
 from tests.store.sample import Sample, assert_shows, chunks, ids, unit
 
 pytestmark = pytest.mark.services
@@ -95,6 +96,7 @@ def test_erasure_waits_for_a_query_and_fails_if_it_goes_on(publisher, store, dat
 
 def test_a_large_change_gets_a_new_table_with_the_vectors_that_stay(publisher, store, database, monkeypatch):
     monkeypatch.setattr("psirag_ops.store.server.vectors._REBUILD_ROWS", 0)
+    monkeypatch.setattr("psirag_ops.store.server.codes._DRIFT", 1)
     first = Sample(chunks(range(40))).publish(publisher, 1)
     Sample(chunks(range(20, 60))).publish(publisher, 2)
     assert first.stage(publisher, 3).asked["nodes"] < len(first.rows)
@@ -116,25 +118,25 @@ def test_a_view_costs_one_round_trip(corpus_name, publisher, relays, servers):
     assert 50 <= len(requests) < 75
 
 
-@pytest.mark.parametrize("dimensions", [16, 4096])
-def test_vector_search_goes_through_the_index(publisher, store, database, dimensions, monkeypatch):
-    monkeypatch.setattr("psirag_ops.store.server.view.FEW", 0)
-    sample = Sample(chunks(range(1200 if dimensions == 16 else 600)), dimensions).publish(publisher, 1)
-    monkeypatch.setitem(pool._SETTINGS, "enable_sort", "off")  # as it would choose for a large table
-    with store.view(OPERATOR) as view:
-        for name in sample.visible(OPERATOR, "chunks")[:5]:
-            assert ids(view, view.nearest(sample.vectors[name], 1).refs) == [name]
-    store._pool.fetch("SELECT pg_stat_force_next_flush()")
-    scans = """SELECT sum(idx_scan) FROM pg_stat_user_indexes
-        WHERE relid = 'vectors_1'::regclass AND indexrelname !~ 'pkey'"""
-    assert database.execute(scans).fetchone()[0] == 5
+@pytest.mark.parametrize("dimensions", [100, 4096])
+def test_a_shortlist_finds_the_nearest_of_vectors_that_are_far_from_centred(dimensions):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(3020, 20)) @ rng.normal(size=(20, dimensions)) + 10 * rng.normal(
+        size=dimensions
+    )
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+    queries, vectors, quantiser = vectors[:20], vectors[20:], Quantiser.of(vectors[:500])
+    codes = Codes(Quantiser.parse(quantiser.stored()), np.arange(3000), quantiser.encode(vectors))
+    for among in (None, np.arange(3000) % 7 > 0, np.arange(3000) % 7 == 0):
+        scores = np.where(True if among is None else among, queries @ vectors.T, -1)
+        shortlists = [codes.shortlist(query, 100, among) for query in queries]
+        assert {len(each) for each in shortlists} == {100}
+        assert sum(map(sum, map(np.isin, np.argsort(-scores)[:, :10], shortlists))) >= 199
 
 
-@pytest.mark.parametrize("scan_limit", ["1", "20000"])
-def test_a_scope_far_from_the_query_costs_no_recall(publisher, store, monkeypatch, scan_limit):
-    monkeypatch.setattr("psirag_ops.store.server.view.FEW", 0)
-    monkeypatch.setitem(pool._SETTINGS, "hnsw.max_scan_tuples", scan_limit)
-    sample, scope, query = Sample(chunks(range(3000))), Scope.of(where="size>=1200"), unit("query", 16)
+def test_a_scope_far_from_the_query_costs_no_recall(publisher, store, monkeypatch):
+    monkeypatch.setattr("psirag_ops.store.server.codes._PART_BYTES", 10_000)
+    sample, scope, query = Sample(chunks(range(1500))), Scope.of(where="size>=600"), unit("query", 16)
     for name in sample.rows.keys() - set(sample.visible(scope)):
         near = sample.vectors[name] + 3 * query
         sample.vectors[name] = near / np.linalg.norm(near)
@@ -142,6 +144,15 @@ def test_a_scope_far_from_the_query_costs_no_recall(publisher, store, monkeypatc
     cosines = sample.cosines(scope, query)
     with store.view(scope) as view:
         assert view.nearest(query, 10).scores == pytest.approx(sorted(cosines.values())[:-11:-1], abs=2e-3)
+
+
+def test_vectors_that_have_drifted_get_new_codes(publisher, store, database):
+    Sample(chunks(range(1))).publish(publisher, 1)
+    grown = Sample(chunks(range(400))).publish(publisher, 2)
+    assert database.execute("SELECT count(DISTINCT quantiser) FROM versions").fetchone() == (2,)
+    with store.view(OPERATOR) as view:
+        for name in grown.visible(OPERATOR, "chunks")[:5]:
+            assert ids(view, view.nearest(grown.vectors[name], 1).refs) == [name]
 
 
 def test_a_new_migration_is_applied_once_and_an_older_release_is_refused(
