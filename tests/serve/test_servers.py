@@ -16,10 +16,8 @@ def published(build, servers):
         yield build(guarded_documents(), **servers.settings(name))
 
 
-def test_both_stores_give_the_same_tree_and_hits(published, serve):
-    from psirag_ops import Index
-
-    clients = serve(published), serve(Index.open(published.folder))
+def test_both_stores_give_the_same_tree_and_hits(published, serve, build):
+    clients = serve(published), serve(build(guarded_documents()))
     tops = clients[0].get("/nodes").json()["nodes"]
     for path in [
         "/nodes",

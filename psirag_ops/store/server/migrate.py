@@ -32,7 +32,7 @@ def migrate(connection: Connection, database: Database) -> None:
         if not applied <= files.keys():
             raise PsiragError(f"a later release has migrated corpus {database.name!r}; upgrade psirag-ops")
         for number in sorted(files.keys() - applied):
-            connection.execute(files[number].read_bytes(), prepare=False)
+            connection.execute(files[number].read_bytes())
             connection.execute("INSERT INTO migrations (number) VALUES (%s)", (number,))
 
 

@@ -73,11 +73,23 @@ class Mirror:
         if (through := marker["through"] if marker else 0) < last:
             self._send(through)
         if through > last or not self._is_whole():  # a later step means that Postgres was restored
-            self._mend()
+            self.mend()
         pins = self._connection.value("SELECT ARRAY(SELECT pin FROM versions ORDER BY step)")
         if marker != (current := {"through": last, "pins": pins}):
             self._request("PUT", "/_doc/marker", current, refresh="true")
             self._connection.execute("UPDATE corpus SET token = %s", (self._index.rpartition("-")[2],))
+
+    def mend(self) -> None:
+        """Send every row again under a new stamp, and delete the documents that then lack it."""
+        _log.warning("OpenSearch's index %s differs from Postgres, so it is being written again", self._index)
+        self._send(0, f'"through":{(stamp := -1 - secrets.randbits(30))},')
+        strays = {"bool": {"must_not": [{"term": {"through": stamp}}, {"ids": {"values": ["marker"]}}]}}
+        self._request("POST", "/_delete_by_query", {"query": strays}, refresh="true", **PRIMARY)
+        if not self._is_whole():
+            raise UnavailableError(
+                f"OpenSearch lost documents of {self._index} while they were written; "
+                "check its health, then run `psirag index` again"
+            )
 
     def count(self, step: int) -> int:
         answer = self._request("POST", "/_count", {"query": {"term": {"versions": step}}}, **PRIMARY)
@@ -127,26 +139,12 @@ class Mirror:
             self._create(int(zones[1]))
 
     def _is_whole(self) -> bool:
-        counting = "SELECT count(*) FROM nodes WHERE versions @> %s::integer"
-        return all(
-            (held := self.count(step)) == sum(Manifest.parse(manifest).layers)
-            or held == self._connection.value(counting, step)  # Postgres is damaged, which `verify` reports
-            for step, manifest in self._connection.execute(
-                "SELECT step, manifest::text FROM versions"
-            ).fetchall()
-        )
-
-    def _mend(self) -> None:
-        """Send every row again under a new stamp, and delete the documents that then lack it."""
-        _log.warning("OpenSearch's index %s differs from Postgres, so it is being written again", self._index)
-        self._send(0, f'"through":{(stamp := -1 - secrets.randbits(30))},')
-        strays = {"bool": {"must_not": [{"term": {"through": stamp}}, {"ids": {"values": ["marker"]}}]}}
-        self._request("POST", "/_delete_by_query", {"query": strays}, refresh="true", **PRIMARY)
-        if not self._is_whole():
-            raise UnavailableError(
-                f"OpenSearch lost documents of {self._index} while they were written; "
-                "check its health, then run `psirag index` again"
-            )
+        for step, manifest in self._connection.execute("SELECT step, manifest::text FROM versions"):
+            # Postgres is counted only if need be. Where it is short itself, `verify` reports that.
+            held, counting = self.count(step), f"SELECT count(*) FROM nodes WHERE versions @> {step}"
+            if held != sum(Manifest.parse(manifest).layers) and held != self._connection.value(counting):
+                return False
+        return True
 
     def _send(self, since: int, stamp: str = "") -> None:
         with self._connection.cursor().copy(_CHANGED, (since,)) as copy:

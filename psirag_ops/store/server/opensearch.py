@@ -3,7 +3,7 @@
 import ssl
 import time
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -17,8 +17,11 @@ Json = dict[str, Any]
 
 _OPTIONS = ("ca_certs", "client_cert", "client_key", "aws_region")
 _BUSY = (429, 502, 503, 504)
-_BULK_BYTES = 5 << 20  # small managed instances refuse 10 MB
-_FIRST_PAUSE, _LONGEST_PAUSE, _BULK_RETRIES = 0.05, 5.0, 18
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_BULK: Json = {"max_retries": 18, "initial_backoff": _FIRST_PAUSE, "max_backoff": _LONGEST_PAUSE}
+_BULK |= {"chunk_size": 10_000, "max_chunk_bytes": 5 << 20}  # small managed instances refuse 10 MB
+_BULK |= {"expand_action_callback": tuple, "raise_on_error": False, "yield_ok": False}
+_BULK |= {"filter_path": "items.*.status,items.*.error"}
 
 
 class OpenSearch:
@@ -50,26 +53,14 @@ class OpenSearch:
         answer = self._call(lambda: self._client.transport.perform_request(method, path, options, body))
         return answer and self.whole(answer)
 
-    def bulk(self, index: str, actions: Iterable[tuple[str, str | None]]) -> None:
+    def bulk(self, index: str, actions: Sequence[tuple[str, str | None]]) -> None:
         """Each action is its line and its document. Only those turned away for load are sent again."""
         from opensearchpy.helpers import streaming_bulk
 
-        options = {
-            "max_retries": _BULK_RETRIES,
-            "initial_backoff": _FIRST_PAUSE,
-            "max_backoff": _LONGEST_PAUSE,
-        }
-        options |= {
-            "chunk_size": 0,
-            "max_chunk_bytes": _BULK_BYTES,
-            "raise_on_error": False,
-            "yield_ok": False,
-            "expand_action_callback": tuple,
-        }
-        wanted = {"index": index, "filter_path": "items.*.status,items.*.error"}
-        for _, item in (
-            self._call(lambda: list(streaming_bulk(self._client, actions, **options, **wanted))) or ()
-        ):
+        def send() -> list[tuple[bool, Json]]:
+            return list(streaming_bulk(self._client, actions, index=index, **_BULK))
+
+        for _, item in self._call(send) or ():
             if "error" in (outcome := item.popitem()[1]):  # deleting what is not there is no error
                 raise self._failure(outcome["status"], outcome["error"])
 
@@ -78,12 +69,9 @@ class OpenSearch:
         if "error" in answer:
             raise self._failure(answer["status"], answer["error"])
         shards = answer.get("_shards", {})
-        searched = "skipped" in shards  # a write also counts replicas that have no node to live on
-        if (
-            answer.get("timed_out")
-            or shards.get("failed")
-            or (searched and shards["successful"] < shards["total"])
-        ):
+        # Only a search has `skipped`. A write also counts replicas that have no node to live on.
+        offline = "skipped" in shards and shards["successful"] < shards["total"]
+        if answer.get("timed_out") or shards.get("failed") or offline:
             raise self._failure(503, "only some shards answered")
         return answer
 
@@ -107,9 +95,7 @@ class OpenSearch:
                 if "client_cert" in options:
                     tls.load_cert_chain(options["client_cert"], options.get("client_key"))
             except OSError as error:
-                raise InputError(
-                    f"cannot read a certificate or key that the OpenSearch URL names: {error}"
-                ) from None
+                raise InputError(f"cannot read a TLS file of the OpenSearch URL: {error}") from None
         return opensearchpy.OpenSearch(
             self._hosts,
             http_auth=_signer(options["aws_region"]) if "aws_region" in options else None,

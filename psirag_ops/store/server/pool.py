@@ -69,7 +69,7 @@ class Pins:
         def connected() -> T:
             if not self._connection or self._connection.closed:
                 self._connection = self._database.connect(_SETTINGS)
-                self._connection.patience = self._timeout
+                self._connection.patience, self._connection.prepare_threshold = self._timeout, 1
             return read(self._connection)
 
         if not self._lock.acquire(timeout=self._timeout):
@@ -124,7 +124,7 @@ UNPUBLISHED = (errors.InvalidSchemaName, errors.UndefinedTable, errors.Undefined
 
 def _configure(database: Database, timeout: float, connection: Connection) -> None:
     database.configure(connection, _SETTINGS | {"statement_timeout": f"{timeout}s"})
-    connection.patience = timeout
+    connection.patience, connection.prepare_threshold = timeout, 1
     connection.register_types()
 
 

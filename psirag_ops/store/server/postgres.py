@@ -64,6 +64,11 @@ class Connection(psycopg.Connection[TupleRow]):
         row = self.execute(query, parameters or None, binary=True).fetchone()
         return row[0] if row else None
 
+    def integers(self, columns: str, source: str) -> Ints:
+        """A row for each of the columns of `SELECT columns FROM source`."""
+        names = columns.split(", ")
+        return unpack(self.value(f"SELECT {packed(*names)} FROM {source}"), len(names))
+
     def advisory_lock(self, key: int, seconds: float) -> bool:
         with suppress(errors.LockNotAvailable), self.transaction():
             self.execute(f"SET LOCAL lock_timeout = '{seconds}s'")
@@ -77,7 +82,7 @@ class Database:
         self.name = name
         self.schema = SCHEMA_PREFIX + name
         self.quoted = psycopg.sql.Identifier(self.schema).as_string()
-        fixed = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": 1}
+        fixed = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
         self.parameters: dict[str, Any] = _DEFAULTS | _parse(url) | fixed
 
     def connect(self, settings: Mapping[str, str]) -> Connection:

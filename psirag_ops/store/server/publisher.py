@@ -14,10 +14,10 @@ from psirag_ops.keys import hash63
 from psirag_ops.store.manifest import Manifest, Status
 from psirag_ops.store.protocol import View
 from psirag_ops.store.publisher import OVERTAKEN
-from psirag_ops.store.rows import Rows, documents_in
+from psirag_ops.store.rows import Rows
 from psirag_ops.store.scope import OPERATOR
 from psirag_ops.store.server.codes import Quantiser
-from psirag_ops.store.server.collect import collect, forget_removed, remove_incomplete
+from psirag_ops.store.server.collect import collect, remove_incomplete
 from psirag_ops.store.server.migrate import migrate
 from psirag_ops.store.server.mirror import Mirror
 from psirag_ops.store.server.opensearch import OpenSearch
@@ -84,9 +84,7 @@ class ServerPublisher:
                 connection.execute(f"CREATE TABLE vectors_{step} (LIKE vectors INCLUDING STORAGE)")
                 RowWriter(connection, step).write(rows, f"vectors_{step}", base, quantiser)
                 write_encoder(connection, manifest.encoder_file, rows.encoder_file)
-                unfinished = connection.execute(
-                    "UPDATE versions SET state = 'removed' WHERE state = 'staged'"
-                )
+                staged = connection.execute("UPDATE versions SET state = 'removed' WHERE state = 'staged'")
                 connection.execute(  # it has no table of vectors until they are indexed
                     "INSERT INTO versions (step, version, vectors, manifest, quantiser) "
                     "VALUES (%s, %s, '', %s, %s)",
@@ -94,46 +92,41 @@ class ServerPublisher:
                 )
             vectors = index_vectors(connection, self._connect, step, base_vectors, manifest)
             connection.execute("UPDATE versions SET vectors = %s WHERE step = %s", (vectors, step))
-            if unfinished.rowcount:
-                forget_removed(connection, _BRIEFLY)
-                collect(connection, self._mirror)
+            if staged.rowcount:
+                collect(connection, self._mirror, _BRIEFLY)
             self._mirror.catch_up()
 
     def counts(self, version: int) -> Mapping[str, int]:
         """Only the rows that this version wrote are looked up in the other tables."""
         with self._database.explained():
             step, _, vectors, *_ = self._find(version)
-            whole = (
-                "count(*) FILTER (WHERE changed <> {} OR (SELECT true FROM {} t WHERE t.key = n.{}))".format
-            )
-            query = f"SELECT {whole(step, 'bodies', 'key')}, {whole(step, vectors, 'vector')} FROM nodes n"
-            nodes, embedded = self._connection.execute(f"{query} WHERE versions @> {step}").fetchall()[0]
-            return {"postgres": nodes, "pgvector": embedded, "opensearch": self._mirror.count(step)}
+            bodies, embedded = self._connection.execute(
+                f"""SELECT count(*) FILTER (WHERE old OR (SELECT true FROM bodies WHERE key = n.key)),
+                           count(*) FILTER (WHERE old OR (SELECT true FROM {vectors} WHERE key = n.vector))
+                    FROM (SELECT *, changed <> {step} AS old FROM nodes WHERE versions @> {step}) n"""
+            ).fetchall()[0]
+            return {"postgres": bodies, "pgvector": embedded, "opensearch": self._mirror.count(step)}
 
     def verify(self, version: int, *, thorough: bool) -> list[str]:
         """`switch` mends OpenSearch from Postgres, so only `thorough` reports on it."""
         with self._database.explained():
             step, _, vectors, stored, _ = self._find(version)
-            manifest = Manifest.parse(stored)
-
-            def lacking(table: str, count: int) -> int:
-                return count - int(
-                    self._connection.value(f"SELECT count(*) FROM {table} WHERE versions @> {step}")
-                )
-
-            nodes = sum(manifest.layers)
-            if thorough or lacking("nodes", nodes):
+            manifest, value = Manifest.parse(stored), self._connection.value
+            nodes, counting = sum(manifest.layers), f"SELECT count(*) FROM {{}} WHERE versions @> {step}"
+            if thorough or (held := value(counting.format("nodes"))) < nodes:
                 remove_incomplete(self._connection, step, vectors)
-            stored = self._connection.value(
-                "SELECT true FROM encoder_files WHERE name = %s", manifest.encoder_file
-            )
-            damage = {
-                "nodes in Postgres": lacking("nodes", nodes),
-                "documents in Postgres": manifest.format > 1 and lacking("documents", manifest.documents),
-                "encoder file in Postgres": int(bool(manifest.encoder_file and not stored)),
-                "nodes in OpenSearch": thorough and nodes - self._mirror.count(step),
-            }
-        return [f"version {version} lacks {count:,} {what}" for what, count in damage.items() if count > 0]
+                if (held := value(counting.format("nodes"))) < min(nodes, self._mirror.count(step)):
+                    self._mirror.mend()  # no row would ever lead to the deletion of their documents
+            lacking = {"nodes in Postgres": nodes - held}
+            if manifest.format > 1:
+                lacking["documents in Postgres"] = manifest.documents - value(counting.format("documents"))
+            if name := manifest.encoder_file:
+                lacking["encoder in Postgres"] = not value(
+                    "SELECT 1 FROM encoder_files WHERE name = %s", name
+                )
+            if thorough:
+                lacking["nodes in OpenSearch"] = held - self._mirror.count(step)
+        return [f"version {version} lacks {count:,} {what}" for what, count in lacking.items() if count > 0]
 
     @contextmanager
     def view(self, version: int) -> Iterator[View]:
@@ -147,10 +140,10 @@ class ServerPublisher:
         with self._database.explained():
             step, _, _, manifest, _ = self._find(version)
             if Manifest.parse(manifest).format == 1:
+                from psirag_ops.store.rows import documents_in
+
                 bodies = self._stream(f"node FROM nodes JOIN bodies USING (key) WHERE versions @> {step}")
-                return documents_in(
-                    place for rows in bodies for (node,) in rows for place in node["occurrences"]
-                )
+                return documents_in(at for rows in bodies for (node,) in rows for at in node["occurrences"])
             batches = [
                 pa.RecordBatch.from_pylist([own | {"metadata": stored} for own, stored in rows], DOCUMENTS)
                 for rows in self._stream(f"fields, metadata FROM documents WHERE versions @> {step}")
@@ -183,8 +176,7 @@ class ServerPublisher:
                    WHERE step IS DISTINCT FROM live AND version <> ALL(%s)""",
                 (bigints(versions),),
             )
-            read = forget_removed(self._connection, ERASURE_WAIT if erase else _BRIEFLY)
-            collect(self._connection, self._mirror)
+            read = collect(self._connection, self._mirror, ERASURE_WAIT if erase else _BRIEFLY)
             if erase:
                 self._mirror.name_others()
         if read and erase:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from psirag_ops.arrays import Ints
 from psirag_ops.store.rows import READ_COLUMNS, Rows
 from psirag_ops.store.server.codes import Quantiser
-from psirag_ops.store.server.postgres import Connection, binary_arrays, packed, unpack
+from psirag_ops.store.server.postgres import Connection, binary_arrays
 from psirag_ops.store.server.scopes import EVERYBODY, bound_terms, group_keys, refs_of
 from psirag_ops.store.server.vectors import COLUMNS, vector_columns, vector_keys
 
@@ -27,6 +27,9 @@ _DOCUMENTS = _SHARED | {"fields": "bytea", "metadata": "text"}
 _NODES = _SHARED | {"ref": "int8", "vector": "int8", "layer": "int2", "root": "bool", "audiences": "jsonb"}
 _NODES |= dict.fromkeys(("children", "readers", "tags", "fields", "at_least", "at_most"), "bytea")
 _BODIES = {"key": "int8"} | dict.fromkeys(("node", "search", "documents", "links"), "bytea")
+# A binary COPY of two bigints: a row is its number of fields, then each one's length and value.
+_COPY_PAIR = np.array((2, 8, 0, 8, 0), ">i2, >i4, >i8, >i4, >i8")
+_COPY_START, _COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 _TABLES = "nodes, bodies, links, documents"
 
 
@@ -62,15 +65,16 @@ class RowWriter:
     def write(self, rows: Rows, vectors: str, base: int | None, quantiser: Quantiser) -> None:
         """The table `vectors` gets the vectors of the nodes that the step `base` does not hold."""
         with self._unindexed() if self._first else nullcontext():
-            (stored,) = self._open_only("documents", rows.document_keys)
-            for table in rows.documents(~np.isin(rows.document_keys, stored)):
+            (stored,) = self._open_only("documents", rows.document_keys, "key")
+            for table in rows.documents(~np.isin(rows.document_keys, stored, assume_unique=True)):
                 for part in _parts(table):
                     self._documents(part)
-            in_base = f"(versions @> {base or 0})::integer"
-            stored, stored_vectors, based = self._open_only("nodes", rows.keys, "vector", in_base)
-            for batch in rows.nodes(wanted := ~np.isin(rows.keys, stored[based == 1])):
+            columns = f"key, vector, (versions @> {base or 0})::integer"
+            stored, stored_vectors, based = self._open_only("nodes", rows.keys, columns)
+            for batch in rows.nodes(wanted := ~np.isin(rows.keys, stored[based == 1], assume_unique=True)):
                 keys, own = batch.table["key"].to_numpy(), vector_keys(batch)
                 places = stored.searchsorted(keys)
+                # A row that returns from an earlier version needs only its vector, under the key it had.
                 returning = stored.searchsorted(keys, "right") > places
                 own[returning] = stored_vectors[places[returning]]
                 self._copy(vectors, COLUMNS, own.tolist(), *vector_columns(batch, quantiser))
@@ -84,70 +88,49 @@ class RowWriter:
         if wanted.sum() > len(stored) / 10:
             self._connection.execute("ANALYZE nodes, links, bodies (key), documents (key, versions)")
 
-    def _open_only(self, table: str, keys: Ints, *columns: str) -> Ints:
-        """Close the stored rows that are not among `keys`, and reopen those that are. Returns all, by key."""
-        listing = f"SELECT {packed('key', *columns, 'upper_inf(versions)::integer')} FROM {table}"
-        stored = unpack(self._connection.value(listing), len(columns) + 2)
+    def _open_only(self, table: str, keys: Ints, columns: str) -> Ints:
+        """Close the stored rows that `keys` lacks, and reopen the others. Returns all rows, by key."""
+        stored = self._connection.integers(f"{columns}, upper_inf(versions)::integer", table)
         stored = stored[:, np.argsort(stored[0])]
-        opened, wanted = stored[-1] == 1, np.isin(stored[0], keys)
+        opened, wanted = stored[-1] == 1, np.isin(stored[0], keys, assume_unique=True)
         for operator, changed in (("-", opened & ~wanted), ("+", wanted & ~opened)):
             self._connection.execute(
-                f"""UPDATE {table} SET versions = versions {operator} multirange(int4range(%(step)s, NULL)),
-                    changed = %(step)s FROM unnest(%(keys)s) wanted WHERE key = wanted""",
-                {"step": self._step, "keys": stored[0, changed]},
-                prepare=False,
+                f"""UPDATE {table} SET versions = versions {operator} '{{[{self._step},)}}',
+                    changed = {self._step} FROM unnest(%s) wanted WHERE key = wanted""",
+                (stored[0, changed],),
             )
         return stored[:-1]
 
     def _documents(self, table: pa.Table) -> None:
         fields = map(orjson.dumps, table.drop_columns(["key", "metadata"]).to_pylist())
-        self._copy(
-            "documents",
-            _DOCUMENTS,
-            table["key"].to_pylist(),
-            *self._since,
-            fields,
-            table["metadata"].to_pylist(),
-        )
+        keys, metadata = table["key"].to_pylist(), table["metadata"].to_pylist()
+        self._copy("documents", _DOCUMENTS, keys, *self._since, fields, metadata)
 
     def _nodes(self, table: pa.Table) -> None:
         """Lists are encoded a column at a time: a Python object for each item would take most of the time."""
-        keys, refs, layers = (
-            table["key"].to_pylist(),
-            refs_of(table["id"].to_pylist()).tolist(),
-            table["layer"].to_pylist(),
-        )
-        audiences = [
-            [_group_keys(*each) for each in own] or [[EVERYBODY]] for own in table["audiences"].to_pylist()
-        ]
+        plain = table.select(["key", "id", "vector", "layer", "root", "audiences", "terms"]).to_pydict()
+        keys, ids, vectors, layers, roots, named, terms = plain.values()
+        refs = refs_of(ids).tolist()
+        audiences = [[_group_keys(*each) for each in own] or [[EVERYBODY]] for own in named]
         readers = _Lists.of(pa.chunked_array([[own[0] for own in audiences]], pa.list_(pa.int64())))
-        tags, links = _Lists.of(table["tags"]), _Lists.of(table["links"])
+        children, tags, links = (_Lists.of(table[name]) for name in ("children", "tags", "links"))
         fields, *bounds = (_Lists.of(table["bounds"], name) for name in ("field", "at_least", "at_most"))
-        children = _Lists.of(table["children"])
 
         lists = children._replace(items=refs_of(children.items)), readers, tags, fields, *bounds
         others = ([list(map(str, each)) for each in own[1:]] or None for own in audiences)
-        columns = refs, table["vector"].to_pylist(), layers, table["root"].to_pylist(), others
-        self._copy("nodes", _NODES, keys, *self._since, *columns, *(each.arrays() for each in lists))
+        columns = keys, *self._since, refs, vectors, layers, roots, others, *map(_Lists.arrays, lists)
+        self._copy("nodes", _NODES, *columns)
 
-        terms = (fields._replace(items=bound_terms(fields.items, each.items)).rows() for each in bounds)
-        search = (
-            {"ref": ref, "abstracts" if layer else "chunks": words, "readers": own[0], "tags": tagged}
-            | {"audiences": [{"readers": each} for each in own[1:]], "at_least": lows, "at_most": highs}
-            for ref, layer, words, own, tagged, lows, highs in zip(
-                refs, layers, table["terms"].to_pylist(), audiences, tags.rows(), *terms, strict=True
-            )
-        )
-        bodies = (map(orjson.dumps, each) for each in (table.select(READ_COLUMNS).to_pylist(), search))
+        limits = (fields._replace(items=bound_terms(fields.items, each.items)).rows() for each in bounds)
+        search = map(_search_document, refs, layers, terms, audiences, tags.rows(), *limits)
+        bodies = map(orjson.dumps, table.select(READ_COLUMNS).to_pylist())
         documents = _Lists.of(table["occurrences"], "document")
-        self._copy("bodies", _BODIES, keys, *bodies, documents.arrays(), links.arrays())
+        self._copy("bodies", _BODIES, keys, bodies, search, documents.arrays(), links.arrays())
 
-        pairs = np.full(
-            len(links.items), np.array((2, 8, 0, 8, 0), ">i2, >i4, >i8, >i4, >i8")
-        )  # rows of a COPY
+        pairs = np.full(len(links.items), _COPY_PAIR)
         pairs["f2"], pairs["f4"] = links.items, np.repeat(keys, np.diff(links.starts))
         with self._connection.cursor().copy(self._copying("links", ("link", "node"))) as copy:
-            copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8) + pairs.tobytes() + b"\xff\xff")
+            copy.write(_COPY_START + pairs.tobytes() + _COPY_END)
 
     def _copy(self, table: str, types: Mapping[str, str], *columns: Iterable[Any]) -> None:
         with self._connection.cursor().copy(self._copying(table, types)) as copy:
@@ -168,11 +151,9 @@ class RowWriter:
                    concat('ALTER TABLE ', indrelid::regclass) t WHERE indrelid = ANY(%s::regclass[])""",
             (f"{{{_TABLES}}}",),
         ).fetchall()
-        self._connection.execute(
-            ";".join([f"TRUNCATE {_TABLES}", *(drop for drop, _ in indexes)]), prepare=False
-        )
+        self._connection.execute(";".join([f"TRUNCATE {_TABLES}", *(drop for drop, _ in indexes)]))
         yield
-        self._connection.execute(";".join(create for _, create in indexes), prepare=False)
+        self._connection.execute(";".join(create for _, create in indexes))
 
 
 def write_encoder(connection: Connection, name: str | None, path: Path | None) -> None:
@@ -180,6 +161,12 @@ def write_encoder(connection: Connection, name: str | None, path: Path | None) -
         with path.open("rb") as file:
             for part, content in enumerate(iter(lambda: file.read(_PART_BYTES), b"")):
                 connection.execute("INSERT INTO encoder_files VALUES (%s, %s, %b)", (name, part, content))
+
+
+def _search_document(ref: int, layer: int, terms: str, audiences: list[list[int]], *facets: Any) -> bytes:
+    document = {"ref": ref, "abstracts" if layer else "chunks": terms, "readers": audiences[0]}
+    document["audiences"] = [{"readers": each} for each in audiences[1:]]
+    return orjson.dumps(document | dict(zip(("tags", "at_least", "at_most"), facets, strict=True)))
 
 
 def _parts(table: pa.Table) -> Iterator[pa.Table]:

@@ -17,7 +17,7 @@ from psirag_ops.arrays import Ints
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.rows import Nodes
 from psirag_ops.store.server.codes import Quantiser
-from psirag_ops.store.server.postgres import Connection, packed, unpack
+from psirag_ops.store.server.postgres import Connection
 
 COLUMNS = {"key": "int8", "chunk": "bool", "embedding": "halfvec", "centroid": "halfvec", "code": "bytea"}
 
@@ -51,19 +51,14 @@ def index_vectors(
     """Returns the table that then holds all the step's vectors, indexed."""
     table, rows = f"vectors_{step}", sum(manifest.layers)
     if base:
-        lacking = (
-            f"SELECT {packed('key')} FROM {table} v WHERE NOT EXISTS (SELECT FROM {base} WHERE key = v.key)"
-        )
-        (new,) = unpack(connection.value(lacking))
+        lacking = "WHERE NOT EXISTS (SELECT FROM {} WHERE key = v.key)".format
+        (new,) = connection.integers("key", f"{table} v {lacking(base)}")
         if len(new) <= max(_REBUILD_ROWS, _REBUILD_SHARE * rows):
             _move(connect, table, base, new)
             connection.execute(f"DROP TABLE {table}")
             return base
-        connection.execute(
-            f"""INSERT INTO {table} SELECT * FROM {base} v
-                WHERE NOT EXISTS (SELECT FROM {table} WHERE key = v.key)
-                AND key IN (SELECT vector FROM nodes WHERE versions @> {step})"""
-        )
+        held = f"key IN (SELECT vector FROM nodes WHERE versions @> {step})"
+        connection.execute(f"INSERT INTO {table} SELECT * FROM {base} v {lacking(table)} AND {held}")
     connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY (key)")
     connection.execute(f"CREATE INDEX ON {table} (chunk, key) INCLUDE (code)")
     if manifest.encoder.dimensions <= _INDEXED_DIMENSIONS:

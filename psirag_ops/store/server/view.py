@@ -7,8 +7,8 @@ import math
 import re
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -40,25 +40,23 @@ _SCAN_ROWS = 1000
 SHORTLIST = 120
 
 
+@dataclass
 class Version:
-    """What all scopes of a version share."""
+    """What all scopes of a version share. The last five are its row of `versions`, and the index's token."""
 
-    def __init__(
-        self,
-        pool: Pool,
-        search: OpenSearch,
-        name: str,
-        step: int,
-        pin: int,
-        vectors: str,
-        manifest: str,
-        token: str,
-    ) -> None:
-        self.pool, self.step, self.pin, self.vectors = pool, step, pin, vectors
-        self.manifest = Manifest.parse(manifest)
-        self.keywords = partial(Keywords, search, index_name(name, token), step, pin)
+    pool: Pool
+    search: OpenSearch
+    name: str
+    step: int
+    pin: int
+    vectors: str
+    manifest_json: str
+    token: str
+
+    def __post_init__(self) -> None:
+        self.manifest = Manifest.parse(self.manifest_json)
         self._loading = threading.Lock()
-        self._codes = cache(partial(Codes.read, pool, vectors, pin, self.manifest))
+        self._codes = cache(partial(Codes.read, self.pool, self.vectors, self.pin, self.manifest))
 
     def codes(self, kind: Kind) -> Codes:
         with self._loading:
@@ -72,7 +70,8 @@ class ServerView:
         self._version, self._scope, self.manifest = version, scope, version.manifest
         tests = list(filters(scope))
         self._in_scope = " AND ".join(["true", *(test.sql for test in tests)])
-        self._keywords = version.keywords([test.search for test in tests])
+        index, searched = index_name(version.name, version.token), [test.search for test in tests]
+        self._keywords = Keywords(version.search, index, version.step, version.pin, searched)
         self._held, self._kept = f"n.versions @> {version.step}", f"still_kept({version.pin})"
         self._metadata = _SMALL_METADATA if self.manifest.format > 1 else "NULL"
         self._masks: dict[Kind, Mask] = {}
@@ -83,15 +82,13 @@ class ServerView:
     def encoder_file(self) -> Path | None:
         if not (name := self.manifest.encoder_file):
             return None
-        copies, name = user_cache(), Path(name).name
+        copies, name, part = user_cache(), Path(name).name, 0
         if not is_whole(path := Path(copies.child(name))):
-            query = f"""SELECT content FROM encoder_files
-                WHERE (name, part) = (%(name)s, %(part)s) AND {self._kept}"""
+            query = "SELECT content FROM encoder_files WHERE (name, part) = (%(name)s, %(part)s)"
             with copies.writing(name) as file:
-                for ((content,),) in takewhile(
-                    bool, (self._fetch(query, name=name, part=n) for n in count())
-                ):
-                    file.write(content)
+                while rows := self._fetch(f"{query} AND {self._kept}", name=name, part=part):
+                    file.write(rows[0][0])
+                    part += 1
             if not is_whole(path):
                 raise DamagedError("The encoder that is stored in Postgres")
         return path
@@ -115,7 +112,7 @@ class ServerView:
             **{"keys": keys, "vector": HalfVector(vector), "trusted": trusted, "k": k},
         )
         if len(rows) < k and trusted < len(keys):
-            (in_scope,) = unpack(self._fetch(f"SELECT {packed('vector')} FROM ({self._all(kind)}) n")[0][0])
+            (in_scope,) = self._listed("vector", kind=kind)
             self._masks[kind] = np.isin(codes.keys, in_scope, assume_unique=True)
             return self.nearest(vector, k, kind=kind)
         return Ranking(*_columns(rows, np.int64, np.float32))
@@ -180,11 +177,8 @@ class ServerView:
     def branches(
         self, parents: Ints | None, vector: Floats | None = None, *, centroids: bool = True
     ) -> Branches:
-        nodes, score, values = (
-            f"(SELECT * FROM nodes n WHERE n.root AND {self._held}) n",
-            "0",
-            dict[str, Any](),
-        )
+        nodes = f"(SELECT * FROM nodes n WHERE n.root AND {self._held}) n"
+        score, values = "0", dict[str, Any]()
         if parents is not None:
             values["parents"] = bigints(parents)
             nodes = f"""(SELECT DISTINCT unnest(n.children) AS child
@@ -192,9 +186,7 @@ class ServerView:
                 {self._node("n.ref = child", scoped=False)}"""
         if vector is not None:
             nodes, values["vector"] = f"{nodes}, {self._vector()}", HalfVector(vector)
-            score = (
-                _SCORE.replace("v.embedding", "coalesce(v.centroid, v.embedding)") if centroids else _SCORE
-            )
+            score = "-(coalesce(v.centroid, v.embedding) <#> %(vector)s)" if centroids else _SCORE
         query = f"SELECT n.ref, {score}, n.layer, ({self._in_scope}) IS TRUE FROM {nodes} WHERE {self._kept}"
         return Branches(*_columns(self._fetch(query, **values), np.int64, np.float32, np.int64, np.bool_))
 
@@ -210,16 +202,15 @@ class ServerView:
 
     def refs(self, ids: Collection[str]) -> Mapping[str, int]:
         wanted = set(filter(_ID.fullmatch, ids))
-        return {
-            body["id"]: ref for ref, body, _ in self._bodies(refs_of(wanted).tolist()) if body["id"] in wanted
-        }
+        rows = self._bodies(refs_of(wanted).tolist())
+        return {body["id"]: ref for ref, body, _ in rows if body["id"] in wanted}
 
     def nodes(self, refs: Collection[int], places: int | None = None) -> Mapping[int, Node]:
         found = self._read(self._bodies(refs), places)
         return {ref: found[ref] for ref in map(int, refs) if ref in found}
 
     def scan(self) -> Iterator[Node]:
-        refs, layers = unpack(self._fetch(f"SELECT {packed('ref', 'layer')} FROM ({self._all()}) n")[0][0], 2)
+        refs, layers = self._listed("ref", "layer")
         refs = refs[np.lexsort((refs, layers))]
         for start in range(0, len(refs), _SCAN_ROWS):
             yield from self.nodes(refs[start : start + _SCAN_ROWS].tolist()).values()
@@ -228,14 +219,14 @@ class ServerView:
     def _few(self) -> Ints | None:
         """The keys of the chunks in scope, if they are under a tenth of all and few enough to send."""
         most = min(self.manifest.leaves // 10, math.isqrt(500 * self.manifest.leaves))
-        (keys,) = unpack(
-            self._fetch(f"SELECT {packed('key')} FROM ({self._all('chunks')} LIMIT {most + 1}) n")[0][0]
-        )
+        (keys,) = self._listed("key", kind="chunks", limit=most + 1)
         return np.sort(keys) if len(keys) <= most else None
 
-    def _all(self, kind: Kind | None = None) -> str:
-        of_kind = _KIND[kind] if kind else "true"
-        return f"SELECT * FROM nodes n WHERE {of_kind} AND {self._held} AND {self._in_scope} AND {self._kept}"
+    def _listed(self, *columns: str, kind: Kind | None = None, limit: int | None = None) -> Ints:
+        """A row for each column, of the nodes in scope."""
+        tests = _KIND[kind] if kind else "true", self._held, self._in_scope, self._kept
+        nodes = f"SELECT * FROM nodes n WHERE {' AND '.join(tests)} LIMIT {limit or 'ALL'}"
+        return unpack(self._fetch(f"SELECT {packed(*columns)} FROM ({nodes}) n")[0][0], len(columns))
 
     def _node(self, test: str, *, scoped: bool = True) -> str:
         """IS TRUE hides the scope from the planner, which must use the index that `test` names."""
@@ -247,9 +238,8 @@ class ServerView:
 
     def _bodies(self, refs: Collection[int]) -> list[Row]:
         nodes = f"unnest(%(refs)s) r, {self._node('n.ref = r')}, {_BODY}"
-        return self._fetch(
-            f"SELECT n.ref, b.node, {self._metadata} FROM {nodes} WHERE {self._kept}", refs=bigints(refs)
-        )
+        query = f"SELECT n.ref, b.node, {self._metadata} FROM {nodes} WHERE {self._kept}"
+        return self._fetch(query, refs=bigints(refs))
 
     def _read(self, rows: Sequence[Row], places: int | None) -> dict[int, Node]:
         """Each row begins with a ref, a body, and the metadata that came with it."""

@@ -205,7 +205,7 @@ def test_postgres_is_restored_from_before_a_publish(publisher, store, database):
     ODD.publish(publisher, 1)
     for table in tables:
         database.execute(f"CREATE TEMPORARY TABLE saved_{table} AS TABLE {table}")
-    Sample(chunks(range(12, 40), edition="lost")).publish(publisher, 2)
+    Sample([*chunks(range(23)), *chunks([30], "lost")]).publish(publisher, 2)
     database.execute(f"TRUNCATE {', '.join(tables)} CASCADE")
     for table in tables:
         database.execute(f"INSERT INTO {table} TABLE saved_{table}")
