@@ -1,4 +1,14 @@
-# One image for Airflow, Spark and `psirag serve`, so that the driver and the executors run the same code.
+# `psirag serve` alone, without torch or Java. Build it with `--target query`.
+FROM python:3.11-slim-bookworm AS query
+
+WORKDIR /opt/psirag
+RUN --mount=type=bind,target=/src \
+    pip install --no-cache-dir --constraint /src/constraints.txt "/src/query[serve,postgres,s3]" \
+    && useradd --create-home --uid 1000 psirag
+USER psirag
+CMD ["psirag", "serve", "--host", "0.0.0.0", "--port", "8000"]
+
+# The default: one image for Airflow, Spark and `psirag serve`, so that all of them run the same code.
 FROM python:3.11-slim-bookworm
 
 RUN apt-get update \

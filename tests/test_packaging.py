@@ -4,10 +4,13 @@ import json
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.corpus import EXAMPLE_CORPUS
 from tests.support.require import require
@@ -48,3 +51,51 @@ def test_an_install_runs_the_main_job(tmp_path, tiny_encoder, origin):
     assert found["hits"][0]["document_id"] == "incidents/INC-1107.md"
     assert list((site / "psirag_ops" / "sql").glob("*.sql"))
     assert list((site / "psirag_ops" / "serve").rglob("index.html"))
+
+
+def project(folder):
+    return tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))["project"]
+
+
+def test_the_query_distribution_asks_for_the_same_versions():
+    full, query = project(ROOT), project(ROOT / "query")
+    assert query["version"] == full["version"]
+    assert set(query["dependencies"]) < set(full["dependencies"])
+    for extra, lines in query["optional-dependencies"].items():
+        assert [line.replace("-query", "") for line in lines] == full["optional-dependencies"][extra]
+
+
+def needed_by(lines):
+    """The installed distributions that these requirements bring in."""
+    found, waiting = {}, list(map(Requirement, lines))
+    while waiting:
+        wanted = waiting.pop()
+        if wanted.name not in found and (not wanted.marker or wanted.marker.evaluate({"extra": ""})):
+            found[wanted.name] = metadata.distribution(wanted.name)
+            waiting += map(Requirement, found[wanted.name].requires or [])
+    return found
+
+
+@pytest.mark.slow
+def test_the_query_distribution_searches_with_only_its_own_dependencies(tmp_path, example_index):
+    venv.create(home := tmp_path / "env", symlinks=True)
+    site = Path(sysconfig.get_path("purelib", vars={"base": str(home)}))
+    needed = needed_by(project(ROOT / "query")["dependencies"])
+    assert not {"torch", "numba", "scipy", "lxml"} & set(needed)
+    for each in needed.values():  # linked from this environment, to spare the download
+        for top in {file.parts[0] for file in each.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(each.locate_file(top))
+    pip = [sys.executable, "-m", "pip"]
+    run(*pip, "install", "--no-deps", "--no-build-isolation", "--target", site, ROOT / "query", cwd=tmp_path)
+
+    def psirag(*words):
+        command = [home / "bin" / "python", "-m", "psirag_ops", *words, "--index", example_index, "--json"]
+        done = subprocess.run(command, cwd=tmp_path, env={"HOME": tmp_path}, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    assert "INC-1107" in psirag("search", "What happened in INC-1107?")["hits"][0]["text"]
+    assert psirag("context", "Who supplies part X-200?")["pieces"]
+    assert psirag("tree")
+    assert psirag("status")

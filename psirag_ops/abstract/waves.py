@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -11,6 +12,8 @@ from psirag_ops.abstract.extractive import ExtractiveWriter
 from psirag_ops.abstract.frontier import Frontier
 from psirag_ops.abstract.writer import Cap, Child
 from psirag_ops.engine.local import LocalEngine
+
+T = TypeVar("T")
 
 _TASK_NODES = 250
 _ROUND_NODES = 2000  # for each worker: a few seconds of work
@@ -24,14 +27,21 @@ def write_extracts(
 
     Every worker calls `cap` for itself, because a tokenizer is slow to send.
     """
-    engine, write = LocalEngine(), partial(_write, cap)
+    engine, write, shared = LocalEngine(), partial(_write, cap), False
+    round_nodes = _ROUND_NODES * engine.workers
     while ready := [node for node in ready if node in own]:
+        shared |= len(ready) > _WORTH_SHARING  # once the workers have started, the layers above use them too
+        size = min(_TASK_NODES, len(ready) // (4 * engine.workers) + 1) if shared else _TASK_NODES
         jobs = ((job.key, job.children()) for job in frontier.jobs(ready))
-        run = partial(engine.map, holds_gil=True) if len(ready) > _WORTH_SHARING else map
-        while some := list(islice(jobs, _ROUND_NODES * engine.workers)):
-            tasks = [some[start : start + _TASK_NODES] for start in range(0, len(some), _TASK_NODES)]
-            yield pa.concat_tables(run(write, tasks))
+        tasks = _batched(jobs, size)
+        results = engine.stream(write, tasks) if shared else map(write, tasks)
+        for some in _batched(results, round_nodes // size):
+            yield pa.concat_tables(some)
         ready = frontier.advance([frontier.keys[node] for node in ready])
+
+
+def _batched(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    return iter(lambda: list(islice(items, size)), [])
 
 
 def _write(cap: Callable[[], Cap], jobs: Sequence[tuple[str, list[Child]]]) -> pa.Table:

@@ -33,7 +33,7 @@ _MPNET_LAYER = attrgetter(
 def bert(graph: Graph, model: Any, first_only: bool) -> str:
     """Also RoBERTa, XLM-RoBERTa and MPNet, which count positions from just after the padding token's id."""
     config, embeddings, op = model.config, model.embeddings, graph.op
-    positions = _positions(graph)
+    positions, heads = _positions(graph), config.num_attention_heads
     start = 0 if config.model_type == "bert" else embeddings.padding_idx + 1
     offsets, parts, bias = array(embeddings.position_embeddings.weight)[start:], _BERT_LAYER, ""
     if config.model_type == "mpnet":
@@ -42,15 +42,16 @@ def bert(graph: Graph, model: Any, first_only: bool) -> str:
         offsets = offsets + array(embeddings.token_type_embeddings.weight)[0]
     states = graph.norm(op("Add", INPUT, op("Gather", offsets, positions)), embeddings.LayerNorm)
     for layer in model.encoder.layer:
-        *projections, merge, attention_norm, widen, narrow, output_norm = parts(layer)
-        heads = [graph.linear(states, projection) for projection in projections]
-        mixed = op("MultiHeadAttention", *heads, "", "", bias, num_heads=config.num_attention_heads)
+        to_queries, to_keys, to_values, merge, attention_norm, widen, narrow, output_norm = parts(layer)
+        keys, values = graph.linear(states, to_keys), graph.linear(states, to_values)
         if first_only and layer is model.encoder.layer[-1]:
-            mixed, states = _first(graph, mixed), _first(graph, states)
+            states, bias = _head(graph, states, 1), bias and _head(graph, bias, 1, axis=2)
+        queries = graph.linear(states, to_queries)
+        mixed = op("MultiHeadAttention", queries, keys, values, "", "", bias, num_heads=heads)
         states = graph.norm(op("Add", states, graph.linear(mixed, merge)), attention_norm)
         hidden = _activate(graph, graph.linear(states, widen), config.hidden_act)
         states = graph.norm(op("Add", states, graph.linear(hidden, narrow, outliers=True)), output_norm)
-    return _first(graph, states) if first_only else states
+    return _head(graph, states, 1) if first_only else states
 
 
 def modernbert(graph: Graph, model: Any, first_only: bool) -> str:
@@ -60,18 +61,24 @@ def modernbert(graph: Graph, model: Any, first_only: bool) -> str:
     for kind in sorted(set(config.layer_types)):
         angles = op("Mul", column, array(getattr(model.rotary_emb, f"{kind}_inv_freq")))
         rotations[kind] = op("Cos", angles), op("Sin", angles)
-    window = _SlidingWindow(graph, config.sliding_window, config.num_attention_heads)
-    states = graph.norm(INPUT, model.embeddings.norm)
-    for layer, kind in zip(model.layers, config.layer_types, strict=True):
+    heads, reach = config.num_attention_heads, config.sliding_window
+    window, states = _SlidingWindow(graph, reach, heads), graph.norm(INPUT, model.embeddings.norm)
+    needed = _needed_tokens(config.layer_types, reach, 1 if first_only else None)
+    states = _head(graph, states, needed[0])
+    for layer, kind, kept in zip(model.layers, config.layer_types, needed[1:], strict=True):
         normal = states if layer is model.layers[0] else graph.norm(states, layer.attn_norm)
-        queries, keys, values = (graph.linear(normal, layer.attn.Wqkv, part, 3) for part in range(3))
+        sources = _head(graph, normal, kept), normal, normal
+        queries, keys, values = (
+            graph.linear(rows, layer.attn.Wqkv, part, 3) for part, rows in enumerate(sources)
+        )
         queries, keys = (op("RotaryEmbedding", rows, [0], *rotations[kind]) for rows in (queries, keys))
-        if kind == "sliding_attention":
-            mixed = window.attend(queries, keys, values)
+        if kind != "sliding_attention":
+            mixed = op("MultiHeadAttention", queries, keys, values, num_heads=heads)
+        elif kept:
+            mixed = window.attend_from_first(kept, queries, keys, values)
         else:
-            mixed = op("MultiHeadAttention", queries, keys, values, num_heads=config.num_attention_heads)
-        if first_only and layer is model.layers[-1]:
-            mixed, states = _first(graph, mixed), _first(graph, states)
+            mixed = window.attend(queries, keys, values)
+        states = _head(graph, states, kept)
         states = op("Add", states, graph.linear(mixed, layer.attn.Wo))
         normal = graph.norm(states, layer.mlp_norm)
         signal, gate = (graph.linear(normal, layer.mlp.Wi, part, 2) for part in range(2))
@@ -90,7 +97,7 @@ class _SlidingWindow:
     """Attention within `reach` tokens. It runs in blocks, so its cost is linear in the length."""
 
     def __init__(self, graph: Graph, reach: int, heads: int) -> None:
-        self._graph, self._heads, op = graph, heads, graph.op
+        self._graph, self._reach, self._heads, op = graph, reach, heads, graph.op
         tokens = _length(graph)
         blocks = op("Max", op("Div", tokens, _BLOCK_TOKENS), 1)
         size = op("Div", op("Add", tokens, op("Sub", blocks, 1)), blocks)
@@ -110,6 +117,21 @@ class _SlidingWindow:
         blocks = [op("Gather", op("Squeeze", rows, [0]), which) for rows, which in wanted]
         mixed = op("MultiHeadAttention", *blocks, "", "", self._bias, num_heads=self._heads)
         return op("Slice", op("Reshape", mixed, self._shape), [0], self._end, [1])
+
+    def attend_from_first(self, count: int, queries: str, keys: str, values: str) -> str:
+        """For the first `count` queries, and the keys that they reach."""
+        far = np.abs(np.arange(count)[:, None] - np.arange(count + self._reach)) > self._reach
+        op, ends = self._graph.op, self._graph.op("Concat", self._end, self._end, axis=0)
+        bias = op("Slice", (far * _MASKED)[None, None], [0, 0], ends, [2, 3])
+        return op("MultiHeadAttention", queries, keys, values, "", "", bias, num_heads=self._heads)
+
+
+def _needed_tokens(kinds: list[str], reach: int, at_last: int | None) -> list[int | None]:
+    """How many leading tokens' states matter before the first layer, and after each. None is all of them."""
+    needed = [at_last]
+    for kind in reversed(kinds):
+        needed.insert(0, needed[0] + reach if needed[0] and kind == "sliding_attention" else None)
+    return needed
 
 
 def _relative_bias(graph: Graph, model: Any, positions: str, longest: int) -> str:
@@ -134,5 +156,5 @@ def _positions(graph: Graph) -> str:
     return graph.op("Range", 0, _length(graph), 1)
 
 
-def _first(graph: Graph, rows: str) -> str:
-    return graph.op("Slice", rows, [0], [1], [1])
+def _head(graph: Graph, rows: str, count: int | None, axis: int = 1) -> str:
+    return rows if count is None else graph.op("Slice", rows, [0], [count], [axis])

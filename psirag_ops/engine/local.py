@@ -1,6 +1,6 @@
 """Runs stages on this machine's cores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 import joblib
@@ -32,8 +32,12 @@ class LocalEngine:
     def map(
         self, stage: Callable[[Task], pa.Table], tasks: Sequence[Task], *, holds_gil: bool = False
     ) -> Iterator[pa.Table]:
-        if len(tasks) < 2:
-            return map(stage, tasks)
+        return map(stage, tasks) if len(tasks) < 2 else self.stream(stage, tasks, holds_gil=holds_gil)
+
+    def stream(
+        self, stage: Callable[[Task], pa.Table], tasks: Iterable[Task], *, holds_gil: bool = True
+    ) -> Iterator[pa.Table]:
+        """Like `map`, but each task is made only shortly before it runs, while the workers are busy."""
         backend = LokyBackend(idle_worker_timeout=_IDLE_SECONDS) if holds_gil else "threading"
         parallel = joblib.Parallel(self.workers, backend=backend, return_as="generator", batch_size=1)
         results: Iterator[pa.Table] = parallel(joblib.delayed(stage)(task) for task in tasks)

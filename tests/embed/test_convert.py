@@ -48,7 +48,7 @@ def test_real_models_pass_their_check_in_int8_and_no_vector_depends_on_its_batch
 
 
 def random_model(tmp_path, tiny_encoder, kind, pooling="mean", **config):
-    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "num_attention_heads": 4}
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 6, "num_attention_heads": 4}
     config = sizes | {"vocab_size": 30522, "pad_token_id": 0, "initializer_range": 0.2} | config
     torch.manual_seed(0)
     AutoModel.from_config(AutoConfig.for_model(kind, **config)).save_pretrained(tmp_path / "bare")

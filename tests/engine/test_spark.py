@@ -224,3 +224,21 @@ def test_the_source_and_the_work_folder_can_be_on_s3(cluster, build, bucket):
     with corpus.open() as index:
         assert index.search("code7x", mode="bm25") == []
         assert index.search("code8x")[0].document_id == "é/d8.txt"
+
+
+def test_a_task_uses_the_gpu_that_spark_assigned(monkeypatch):
+    from pyspark import TaskContext
+    from pyspark.resource import ResourceInformation
+
+    from psirag_ops.embed import devices
+    from psirag_ops.engine.spark_worker import Job, unpack
+
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(devices, "_kind", lambda: "cuda")
+    monkeypatch.setattr(devices, "_assigned", 0)
+    monkeypatch.setattr(TaskContext, "_taskContext", None)
+    task, job = TaskContext(), Job.of(lambda _: pa.table({"device": [devices.gpu()]}), [0])
+    for address in "31":  # Spark reuses a worker for tasks on different GPUs
+        task._cpus, task._resources = 1, {"gpu": ResourceInformation("gpu", [address])}
+        (table,) = unpack(pa.Table.from_batches(job.run([pa.record_batch({"id": [0]})])))
+        assert table["device"].to_pylist() == [f"cuda:{address}"]
