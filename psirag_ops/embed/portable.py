@@ -8,7 +8,7 @@ from psirag_ops.keys import digest
 from psirag_ops.store.manifest import EncoderInfo
 from psirag_ops.user_cache import content_name, is_whole, user_cache
 
-_CONVERTER = "1"  # raise it when `convert` changes what it makes
+_CONVERTER = "2"  # raise it when `convert` changes what it makes
 _UNCONVERTIBLE = "none"
 
 

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.engine.protocol import Engine
-from psirag_ops.pairs import prim
+from psirag_ops.pairs import dense
 from psirag_ops.pairs.cache import NeighbourCache
 from psirag_ops.pairs.score import Pairs, row_hashes
 from psirag_ops.progress import Progress
@@ -37,8 +37,10 @@ def spanning_pairs(
     if len(rows) == len(starts):
         return found[0].ranked()
 
-    matrix, large = engine.share(vectors), sizes > prim.MAX_ROWS
-    found += map(Pairs.from_table, engine.map(prim.span_batch, [*prim.batches(matrix, rows, starts, sizes)]))
+    matrix, large = engine.share(vectors), sizes > dense.MAX_ROWS
+    found += map(
+        Pairs.from_table, engine.map(dense.span_batch, [*dense.batches(matrix, rows, starts, sizes)])
+    )
     for start, size in zip(starts[large], sizes[large], strict=True):
         # Imported late: small corpora never load Numba, let alone wait for it to compile.
         from psirag_ops.pairs.knn import span_by_neighbours

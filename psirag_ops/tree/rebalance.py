@@ -1,6 +1,7 @@
 """Holding every node to its limits, from the leaves up, as a B-tree does."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from psirag_ops.arrays import Floats, Ints
 from psirag_ops.pairs.score import Hashes
@@ -17,6 +18,13 @@ def rebalance(
     `vectors`, `keys` and `tokens` are the leaves'. A node's key is the least beneath it. With `in_order`,
     parts are runs of consecutive keys. Nodes come back sorted by layer.
     """
+    with threadpool_limits(1, user_api="blas"):  # the products are small, so threads would only wait
+        return _rebalance(tree, vectors, keys, tokens, limits, in_order)
+
+
+def _rebalance(
+    tree: Tree, vectors: Floats, keys: Hashes, tokens: Ints, limits: Limits, in_order: bool
+) -> Tree:
     parents, layers = tree.parents.tolist(), tree.layers.tolist()
     nodes, sums, layer = np.arange(len(vectors)), vectors, 0
     while True:

@@ -16,7 +16,7 @@ def test_it_gives_the_pairs_and_scores_of_the_cpu(monkeypatch, kind, most_candid
     vectors, partitions = make_vectors(kind, 701, 50), np.zeros(701, np.int64)
     expected = spanning_pairs(vectors, partitions, CountingEngine())
     changes = {
-        "prim.MAX_ROWS": 1,
+        "dense.MAX_ROWS": 1,
         "compare.cuda_gpu": lambda: "cpu",
         "compare._WORTH_A_GPU": 0,
         "compare._on_cpu": None,

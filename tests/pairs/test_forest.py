@@ -36,7 +36,7 @@ def test_neighbour_lists_give_kruskals_pairs_in_any_blocks(small_blocks, vectors
 def test_every_kind_of_product_gives_the_same_pairs_and_scores(monkeypatch, kind, products):
     vectors = make_vectors(kind, 900, 50)
     expected = span(vectors)
-    monkeypatch.setattr("psirag_ops.pairs.prim.MAX_ROWS", 1)
+    monkeypatch.setattr("psirag_ops.pairs.dense.MAX_ROWS", 1)
     if products == "float32":
         monkeypatch.setattr("psirag_ops.pairs.int8.supported", lambda: False)
     found = span(vectors)
@@ -45,7 +45,7 @@ def test_every_kind_of_product_gives_the_same_pairs_and_scores(monkeypatch, kind
 
 
 def test_no_pair_crosses_partitions_of_any_size(monkeypatch):
-    monkeypatch.setattr("psirag_ops.pairs.prim.MAX_ROWS", 30)
+    monkeypatch.setattr("psirag_ops.pairs.dense.MAX_ROWS", 30)
     sizes = [1, 3, 2, 3, 80, 1, 3, 30, 45, 2]
     vectors = make_vectors("lattice", sum(sizes))
     starts = np.cumsum([0, *sizes])

@@ -94,7 +94,7 @@ def test_each_partition_has_its_own_tree(build):
 
 
 def test_a_refresh_reuses_the_lists_and_equals_a_fresh_build(build, monkeypatch):
-    monkeypatch.setattr("psirag_ops.pairs.prim.MAX_ROWS", 10)
+    monkeypatch.setattr("psirag_ops.pairs.dense.MAX_ROWS", 10)
     documents, compared, sweep = sample_documents(303), [], Space.sweep
 
     def counted(space, lists, tasks, *rest, **outside):

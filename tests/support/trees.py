@@ -102,6 +102,6 @@ class CountingEngine:
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Sends even a dozen rows through neighbour lists, in many blocks."""
-    monkeypatch.setattr("psirag_ops.pairs.prim.MAX_ROWS", 1)
+    monkeypatch.setattr("psirag_ops.pairs.dense.MAX_ROWS", 1)
     monkeypatch.setattr("psirag_ops.pairs.space.BLOCK_ROWS", 70)
     monkeypatch.setattr("psirag_ops.pairs.space._MIN_BLOCK_ROWS", 10)
