@@ -40,7 +40,7 @@ def predict(frontier: Frontier, cap: Cap, system_prompt: str) -> Estimate:
     if not (calls := _distinct_unwritten(frontier)):
         return Estimate(0)
     columns = ["key", "tokens", "prompt_tokens", "completion_tokens"]
-    cached = lookup(frontier.cache.get(frontier.keys, columns), "key", frontier.keys)
+    cached = lookup(frontier.cache.get(list(filter(None, frontier.keys)), columns), "key", frontier.keys)
     typical = pc.mean(cached["tokens"]).as_py() or _TYPICAL_FILL * cap.tokens
     tokens = (
         pc.fill_null(cached["tokens"], round(typical)).to_pylist() + frontier.leaves["tokens"].to_pylist()

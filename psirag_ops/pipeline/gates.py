@@ -24,7 +24,7 @@ _EXAMPLES = 3
 
 
 def rolled_back(work: Folder) -> Folder:
-    """Holds an empty file named by the fingerprint of each version rolled back since the last publish."""
+    """Holds a file named by the fingerprint of each version rolled back since the last publish."""
     return work / "rolled-back"
 
 
@@ -38,11 +38,11 @@ def gate_failure(run: Run, difference: Difference) -> str | None:
             f"the readers pattern {difference.unmatched[0]!r} matches no document, and this run adds "
             f"{difference.new:,} that it may have been meant for; check its spelling"
         )
-    marks, live = rolled_back(run.work).names(), run.live
-    # The fingerprints that format 1 left cannot be compared with today's.
-    unknown = live and not live.settings_hash and marks and any(dict(difference.changes).values())
+    marks, live = rolled_back(run.work), run.live
+    # An empty mark is for a version of format 1, whose fingerprint cannot be compared with today's.
+    unknown = any(dict(difference.changes).values()) and not all(map(marks.read, marks.names()))
     if unknown or (
-        difference.fingerprint in marks and not (live and live.fingerprint == difference.fingerprint)
+        marks.exists(difference.fingerprint) and not (live and live.fingerprint == difference.fingerprint)
     ):
         reasons.append("the source and settings are those of a version that was rolled back; mend the source")
     return _refusal(". Also, ".join(reasons), difference) if reasons else None

@@ -29,6 +29,7 @@ from psirag_ops.work.cache import Cache
 DIFFERENCE = "difference.json"
 TABLES = ("documents", "files", "skipped", "leaves", "places", "tree", "abstracts")
 """Of a run's folder: those from which its version can be published again."""
+_SAME = ("rows", "settings_hash", "encoder_file")
 
 
 def publish(run: Run) -> None:
@@ -63,11 +64,7 @@ def publish(run: Run) -> None:
         )
         damage = store.verify(status.live, thorough=not status.manifest.fingerprint) if status else []
         run.met_damage(damage)
-        if own and (own.rows, own.encoder, own.encoder_file) == (
-            manifest.rows,
-            run.encoder,
-            manifest.encoder_file,
-        ):
+        if own and all(getattr(own, name) == getattr(manifest, name) for name in _SAME):
             manifest = manifest.model_copy(update={"previous": own.previous})
             if status and not damage:
                 usage = own.usage.model_copy(update={"fallbacks": manifest.usage.fallbacks})

@@ -34,7 +34,7 @@ def roll_back(settings: Settings) -> RolledBack:
         definition = target.definition or live.definition
         restored = restored.model_copy(update={"definition": definition and bound_by(definition, tables)})
         remember_deleted(run, documents)
-        rolled_back(run.work).write(live.fingerprint or "damaged", b"")
+        rolled_back(run.work).write(live.fingerprint or "damaged", live.settings_hash)
         switch(run, store, restored, status.refreshed)
         rolled_back(run.work).remove(target.fingerprint or "damaged")
         return RolledBack(version=restored.version, restored=target.version, replaced=live.version)

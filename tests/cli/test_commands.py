@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from psirag_ops.cas import CasValue
 from psirag_ops.cli import main
+from psirag_ops.folder import Folder
 from tests.support.corpus import EXAMPLE_CORPUS, sample_documents
 
 
@@ -93,8 +95,9 @@ def test_a_mistake_gets_its_cause(psirag, tmp_path, monkeypatch, words, message)
 
 def test_an_index_from_a_later_release_is_refused(psirag, build):
     corpus = build(sample_documents(2))
-    pointer = max((corpus.folder / "live").iterdir())
-    pointer.write_text(pointer.read_text().replace('"format":1', '"format":99'))
+    pointer = CasValue(Folder.at(corpus.folder / "live"))
+    number, stored = pointer.read()
+    pointer.swap(number, stored.replace(b'"format":2', b'"format":99'))
     assert "upgrade psirag-ops" in psirag("status", "--index", corpus.folder, fails=True)
 
 

@@ -2,12 +2,13 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from urllib.parse import urlsplit
 
 import pyarrow.parquet as pq
 import pytest
 
-from psirag_ops import Index, InputError, PsiragError, RefusedError
+from psirag_ops import ConflictError, Index, InputError, PsiragError, RefusedError
 from psirag_ops.pipeline.maintain import collect_garbage, drop
 from psirag_ops.pipeline.refresh import plan
 from psirag_ops.pipeline.rollback import roll_back
@@ -114,11 +115,14 @@ def test_old_versions_and_their_cache_entries_expire(build):
     assert sizes[-1] < 1.1 * sizes[3]
 
 
-def test_an_open_index_follows_and_an_open_view_survives(corpus):
+def test_an_open_index_follows_and_an_open_view_survives(corpus, monkeypatch):
+    monkeypatch.setattr("psirag_ops.store.server.publisher.ERASURE_WAIT", 0.1)
+    on_servers = "postgres" in corpus.defaults
     with corpus.open() as index, index.view() as view:
         before = list(view.scan())
         corpus.refresh(sample_documents(20, seed=1))
-        collect_garbage(corpus.settings())
+        with pytest.raises(ConflictError, match="not erased yet") if on_servers else nullcontext():
+            collect_garbage(corpus.settings())
         assert index.search("pump", mode="bm25").version == 2
         assert list(view.scan()) == before
 
