@@ -87,7 +87,7 @@ def office(paths: list[Path], target: str, folder: Path) -> list[Path]:
 
 
 def poppler(path: Path) -> str:
-    return subprocess.run(["pdftotext", path, "-"], capture_output=True, text=True).stdout
+    return subprocess.run(["pdftotext", "-raw", path, "-"], capture_output=True, text=True).stdout
 
 
 def make_samples(documents: Path, work: Path) -> Iterator[Sample]:
@@ -202,7 +202,9 @@ def main() -> None:
         for name in args.readers:
             read_all(READERS[name], chosen)  # imports and first-use costs are not timed
             texts, seconds = read_all(READERS[name], chosen)
-            columns = ([s for s in each if s is not None] for each in zip(*map(scores, chosen, texts), strict=True))
+            columns = (
+                [s for s in each if s is not None] for each in zip(*map(scores, chosen, texts), strict=True)
+            )
             figures = " | ".join(f"{100 * mean(column):.1f}" if column else "" for column in columns)
             print(f"| {len(chosen)} {kind} | {name} | {figures} | {size / seconds:.2f} |", flush=True)
 

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 
+from psirag_ops.chunk.count import counter_for
 from psirag_ops.errors import InputError
 
 # Some tokenizers read a word of any length as one unknown token, so characters are bounded too.
 CHARACTERS_PER_TOKEN = 16
-_BATCH = 1024
 _LEAST_ROOM = 16
 
 
 class Budget:
     def __init__(self, tokenizer: Tokenizer, prompt: str, max_tokens: int) -> None:
         self._tokenizer = tokenizer
+        self._counter = counter_for(tokenizer)
         self._prompt = prompt
         self.max_tokens = max_tokens
         self.room = max_tokens - self.embedded([""])[0]
@@ -30,11 +31,12 @@ class Budget:
 
     def embedded(self, texts: Sequence[str]) -> list[int]:
         """Exactly how many tokens the encoder reads for each text."""
-        return self._count([self._prompt + text for text in texts], special=True)
+        counts = self._counter.count([self._prompt + text for text in texts])
+        return [count + self._counter.special for count in counts]
 
     def sizes(self, texts: Sequence[str]) -> list[int]:
         """About how many tokens each adds to a chunk. One that is far too long is not tokenized."""
-        counts = self._count([text if self.may_fit(text) else "" for text in texts], special=False)
+        counts = self._counter.count([text if self.may_fit(text) else "" for text in texts])
         return [max(n, -(-len(text) // CHARACTERS_PER_TOKEN)) for n, text in zip(counts, texts, strict=True)]
 
     def clip(self, text: str, *, keep_end: bool = False) -> str:
@@ -48,8 +50,3 @@ class Budget:
         if len(offsets) <= most:
             return text
         return (text[offsets[-most - 1][1] :] if keep_end else text[: offsets[most][0]]).strip()
-
-    def _count(self, texts: list[str], *, special: bool) -> list[int]:
-        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
-        encode = self._tokenizer.encode_batch_fast
-        return [len(tokens) for batch in batches for tokens in encode(batch, add_special_tokens=special)]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from psirag_ops.chunk import chunk_documents
+from psirag_ops.chunk.count import counter_for
 from psirag_ops.errors import InputError
 from psirag_ops.keys import digest
 from psirag_ops.tables import TEXTS
@@ -169,3 +170,15 @@ def test_a_prompt_that_leaves_no_room_is_refused():
 def test_a_running_head_is_no_chunk_by_itself():
     found = chunks("One.\n\nChapter 2: Pumps 14\n## Seals\nTwo.", pages=[0, 6])
     assert [(c.page, c.section) for c in found] == [(1, ""), (2, "Seals")]
+
+
+@pytest.mark.parametrize("model", [WORD_PIECE, BYTE_PAIRS, UNIGRAM])
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(st.sampled_from([*"  \n\t\xa0\u0301\x1f'.,7東", "pump", "s", "[MASK]", "[SEP]", "é"])).map(
+        "".join
+    )
+)
+def test_counting_by_words_agrees_with_the_tokenizer(model, text):
+    counter = counter_for(tokenizer(model))
+    assert counter.count([text])[0] + counter.special == len(tokenizer(model).encode(text))

@@ -42,3 +42,18 @@ def test_a_line_that_breaks_after_a_rollback_does_not_restore_revoked_access(bui
     with corpus.open() as index:
         assert not index.search("salaries", mode="bm25")
         assert index.search("salaries", mode="bm25", groups=["hr"])[0].document_id == "pay"
+
+
+@pytest.mark.parametrize("paragraphs", [1, 80])
+def test_a_change_of_front_matter_readers_embeds_nothing(build, tmp_path, arrow_checks, paragraphs):
+    (folder := tmp_path / "pages").mkdir()
+    body = "\n\n".join(f"Grade {number} earns more this year." for number in range(paragraphs))
+    corpus = build(source=str(folder))
+    for readers, is_first in (("[payroll, board]", True), ("[payroll]", False)):
+        (folder / "pay.md").write_text(written := f"---\nyear: 2025\nreaders: {readers}\n---\n{body}")
+        assert bool(corpus.refresh().usage.embedded) == is_first
+    with corpus.open() as index:
+        assert not index.search("payroll", mode="bm25", groups=["payroll"])
+        assert not index.search("grade", mode="bm25", groups=["board"])
+        hit = index.search(f"grade {paragraphs - 1}", mode="bm25", groups=["payroll"])[0]
+        assert written[: hit.end].endswith(hit.text[-20:])

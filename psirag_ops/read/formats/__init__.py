@@ -12,6 +12,8 @@ from psirag_ops.read.records import Found
 if TYPE_CHECKING:
     from psirag_ops.read.content import Content
 
+NO_OCR = "it needs OCR, so install the `ocr` extra"
+NOT_RECOGNIZED = "OCR finds no text that it can read"
 VERSION = "2"  # raise it when the same bytes would give other records
 
 

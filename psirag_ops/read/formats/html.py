@@ -27,7 +27,8 @@ _MARKS = {"sup": inline.raised, "sub": inline.lowered} | dict.fromkeys(("del", "
 _STYLED_MARKS = {"super": inline.raised, "sub": inline.lowered, "line-through": inline.struck}
 _STYLED = re.compile(r"(?:vertical-align|text-decoration(?:-line)?)\s*:\s*(super|sub|line-through)")
 _FORMULAS = frozenset(["msup", "msub", "msubsup", "mfrac", "msqrt", "mroot"])
-_LAYOUT = "table table, pre, h1, h2, h3, h4"  # a table that holds these and has no header arranges the page
+_STRUCTURE = "table, pre, h1, h2, h3, h4"
+_LONG_CELL = 200  # characters
 _CHARSET = re.compile(rb"""<(?:meta[^>]{1,200}?charset|\?xml[^>]{1,99}?encoding)\s*=\s*["']?([\w-]+)""", re.I)
 _ARCHIVE = re.compile(rb"(?:[\w-]+:.*\n(?:[ \t].*\n)*){0,20}?MIME-Version:", re.IGNORECASE)
 _SPACE = re.compile(r"\s+")
@@ -164,9 +165,7 @@ class _Writer:
             group.tag == "thead" or (len(row) > 1 and all(cell.tag == "th" for cell in row[1:]))
             for (group, _), row in zip(rows, cells, strict=True)
         ]
-        if table.attrs.get("role") == "presentation" or (
-            not any(is_header) and any(inner != table for inner in table.css(_LAYOUT))
-        ):
+        if table.attrs.get("role") == "presentation" or (not any(is_header) and _is_layout(table, cells)):
             return None
         captions = [markdown.literal(self._flat(child)) for child in table.iter() if child.tag == "caption"]
         return [
@@ -185,6 +184,15 @@ class _Writer:
 def _children(node: LexborNode) -> list[LexborNode]:
     """Last first, as a stack takes them."""
     return list(node.iter(include_text=True))[::-1]
+
+
+def _is_layout(table: LexborNode, cells: list[list[LexborNode]]) -> bool:
+    """Whether a table with no header arranges the page. A small, even grid holds data, whatever is in it."""
+    if len(cells) < 2 or max(map(len, cells)) < 2:
+        return len(cells) == 1 == len(cells[0]) or any(inner != table for inner in table.css(_STRUCTURE))
+    is_even = len(set(map(len, cells))) == 1
+    is_small = is_even and all(len(cell.text(strip=True)) < _LONG_CELL for row in cells for cell in row)
+    return not is_small and any(inner != table for inner in table.css(_STRUCTURE))
 
 
 def _mark(node: LexborNode) -> inline.Mark | None:

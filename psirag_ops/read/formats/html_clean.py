@@ -18,14 +18,18 @@ _NAME = re.compile(r"[.#][\w-]+")
 _MAX_RULES = 200
 _MAIN = "main, [role=main]"
 _AROUND = """nav, dialog, [role=navigation], [role=dialog], [role=alertdialog], [role=search], [role=menu],
-    [role=menubar], [role=contentinfo], .skip-link, .navheader, .navfooter"""
+    [role=menubar], [role=contentinfo], .skip-link, .navheader, .navfooter, .printfooter"""
 _BANNERS = "header, [role=banner], div#header, div.site-header"
 _FOOTERS = "footer, div#footer, div.footer, div.site-footer"
 _COOKIES = "[id*=cookie i], [class*=cookie i], [id*=consent i], [class*=consent i]"
 _MENUS = "aside, " + ", ".join(
     f":is(div, ul, ol, table)[{attribute}*={name} i]"
     for attribute in ("id", "class")
-    for name in ("nav", "menu", "sidebar", "breadcrumb", "share", "social", "related")
+    for name in ("nav", "menu", "sidebar", "related")
+)
+_WIDGETS = "header, #catlinks, " + ", ".join(
+    f":is(div, ul, ol)[class*={name} i]"
+    for name in ("breadcrumb", "share", "social", "pagination", "dropdown")
 )
 _CONTENT = frozenset(["main", "article", "section", "blockquote", "figure", "table", "li"])
 _MAX_NOTICE = 1500  # characters
@@ -95,6 +99,9 @@ def remove_boilerplate(page: LexborHTMLParser, body: LexborNode) -> list[LexborN
             elif _link_share(banner) > 0.5 and heading.parent:
                 _remove(link for link in banner.css("a") if link.parent != heading)
     _remove(node for node in page.css(_MENUS) if _link_share(node) > 0.7 and _is_outside_content(node))
+    for widget in page.css(_WIDGETS):
+        if _link_share(widget) > 0.7 and not widget.css_first("h1, h2, h3, p"):
+            _remove([widget])
     mains = page.css(_MAIN)
     mains = [node for node in dict.fromkeys(mains) if not any(above in mains for above in _ancestors(node))]
     if not mains or sum(map(_length, mains)) < _LEAST_MAIN_SHARE * _length(body):

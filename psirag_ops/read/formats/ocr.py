@@ -5,6 +5,8 @@ from functools import cache
 from statistics import median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from psirag_ops.read.isolation import report_progress
 
 if TYPE_CHECKING:
@@ -12,13 +14,12 @@ if TYPE_CHECKING:
 
 LONGEST_SIDE = 2000
 """In pixels. The engine shrinks a larger picture to this."""
-MISSING = "it needs OCR, so install the `ocr` extra"
-NOTHING = "OCR finds no text that it can read"
 
 _LEAST_SCORE = 0.7
 _LEAST_READ = 0.5  # of the length of all lines
 _LINE_POINTS = 12  # the usual line's height on the page that `to_pdf` writes
 _SAMPLED_LINES = 8
+_MOST_DEGREES = 6  # that a page may be askew
 # A font with no glyphs, in which each code is its own character and half an em wide.
 _FONT = (
     b"<</Type/Font/Subtype/Type0/BaseFont/OCR/Encoding/Identity-H/ToUnicode 3 0 R/DescendantFonts["
@@ -44,25 +45,22 @@ class Scan(NamedTuple):
 
 def recognize(image: "Image") -> Scan:
     """The picture's lines, after turning it upright and straight."""
-    import numpy as np
     from rapidocr.utils.process_img import get_rotate_crop_image
 
     report_progress()
     image = image.convert("RGB")
-    boxes = _detect(image)
+    widths, heights = _sides(boxes := _detect(image))
+    if heights[heights > 1.5 * widths].sum() > widths[widths > 1.5 * heights].sum():
+        widths, heights = _sides(boxes := _detect(image := image.rotate(90, expand=True)))
     if not len(boxes):
         return Scan(*image.size, [])
-    widths, heights = (np.linalg.norm(boxes[:, corner] - boxes[:, 0], axis=1) for corner in (1, 3))
-    if heights[heights > 2 * widths].sum() > widths[widths > 2 * heights].sum():
-        image = image.rotate(90, expand=True)
-        boxes = np.stack([boxes[..., 1], image.height - boxes[..., 0]], axis=-1)[:, [1, 2, 3, 0]]
     pixels = np.ascontiguousarray(np.asarray(image)[..., ::-1])
     crops = [get_rotate_crop_image(pixels, box.astype(np.float32)) for box in boxes]
     if _is_upside_down(crops):
         crops = [np.ascontiguousarray(crop[::-1, ::-1]) for crop in crops]
         boxes = (np.array(image.size) - boxes)[:, [2, 3, 0, 1]]
-    along = (boxes[:, 1] - boxes[:, 0]).sum(axis=0)
-    cosine, sine = along / np.linalg.norm(along)
+    angle = _skew(boxes, widths > 5 * heights, float(np.median(heights)))
+    cosine, sine = np.cos(angle), np.sin(angle)
     middle = np.array(image.size) / 2
     boxes = (boxes - middle) @ np.array([[cosine, -sine], [sine, cosine]]) + middle
     lines = [
@@ -78,7 +76,22 @@ def recognize(image: "Image") -> Scan:
 def _detect(image: "Image") -> Any:
     """Each line's four corners, clockwise from the top left."""
     boxes = _engine()(image, use_det=True, use_cls=False, use_rec=False).boxes
-    return () if boxes is None else boxes
+    return np.zeros((0, 4, 2)) if boxes is None else boxes
+
+
+def _sides(boxes: Any) -> list[Any]:
+    """The widths and the heights."""
+    return [np.linalg.norm(boxes[:, corner] - boxes[:, 0], axis=1) for corner in (1, 3)]
+
+
+def _skew(boxes: Any, is_long: Any, height: float) -> float:
+    """The angle at which the middles of the boxes, and the ends of the long ones, line up best."""
+    long = boxes[is_long]
+    x, y = np.concatenate([boxes.mean(axis=1), long[:, [0, 3]].mean(axis=1), long[:, 1:3].mean(axis=1)]).T
+    angles = np.radians(np.linspace(-_MOST_DEGREES, _MOST_DEGREES, 10 * _MOST_DEGREES + 1))[:, None]
+    gaps = np.diff(np.sort(y * np.cos(angles) - x * np.sin(angles)))
+    scores = np.exp(-((4 * gaps / height) ** 2)).sum(axis=1) - np.abs(angles[:, 0])
+    return float(angles[scores.argmax(), 0])
 
 
 def _read_line(crop: Any) -> tuple[str, float]:

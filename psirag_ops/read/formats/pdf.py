@@ -9,7 +9,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from psirag_ops.read.content import Content
-from psirag_ops.read.formats import has_ocr, ocr, pdf_marks, pdf_text
+from psirag_ops.read.formats import NO_OCR, NOT_RECOGNIZED, has_ocr, pdf_marks, pdf_text
 from psirag_ops.read.formats.pdf_forms import TICKS, with_form_values
 from psirag_ops.read.formats.pdf_layout import Page, lay_out
 from psirag_ops.read.isolation import report_progress
@@ -33,8 +33,7 @@ def read(content: Content) -> Iterator[Found]:
         for number, page in enumerate(pages):
             report_progress()
             with closing(pdf[number]) as source:
-                pdf_marks.drop_unseen(page, source)
-                page.shifted = list(pdf_marks.find_shifted(source))
+                pdf_marks.inspect(page, source)
                 if not page.items and any(source.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
                     page.pictured = 1.0
         scanned = [number for number, page in enumerate(pages) if _may_be_scan(page)]
@@ -44,7 +43,7 @@ def read(content: Content) -> Iterator[Found]:
         if pages[number].is_garbled():
             pages[number].blocks, pages[number].items = [], []
     written = pdf_text.write(pages, bookmarks)
-    advice = ocr.NOTHING if has_ocr() else ocr.MISSING
+    advice = NOT_RECOGNIZED if has_ocr() else NO_OCR
     if scanned and _is_only_stamps(written, scanned):
         raise UnreadableError(f"is a scan; {advice}")
     if filled:
@@ -97,6 +96,8 @@ def _is_only_stamps(written: list[str], scanned: list[int]) -> bool:
 
 def _recognize(pdf: pdfium.PdfDocument, pages: list[Page], scanned: list[int]) -> list[int]:
     """Replace these pages by what OCR reads, unless their own text says as much. Returns the unread ones."""
+    from psirag_ops.read.formats import ocr
+
     scans, unread = {}, []
     for number in scanned:
         with closing(pdf[number]) as source:

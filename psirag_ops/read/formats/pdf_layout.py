@@ -1,4 +1,4 @@
-"""A PDF's pages as blocks in reading order. LiteParse finds them, and drops running headers and footers."""
+"""A PDF's pages as blocks in reading order. LiteParse finds them."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ from psirag_ops.read.formats import inline
 from psirag_ops.read.isolation import report_progress
 from psirag_ops.text import markdown
 
-_BATCH_PAGES = 100
+_BATCH_PAGES = 50
 _MOST_PAGES = 1 << 30  # LiteParse would stop silently at its default
 _ESCAPED = re.compile(r"\\([\\*_])|\*+|</?u>")
 _SHIFTED = re.compile(r" ?<(su[pb])>(.*?)</\1>")
@@ -20,6 +20,7 @@ _LINK = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]\((?:<([^<>]*)>|((?:[^()\s]|
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ufffe\xad]")
 _UNREADABLE = re.compile("[\0-\x08\x0e-\x1f\ue000-\uefff\ufffd]")
 _NOT_GIST = re.compile(r"[\W_]+")
+_LEADERS = re.compile(r"\. ?\. ?\. ?\.(?: ?\.)++")
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
 
@@ -49,8 +50,7 @@ class Text:
 @dataclass(slots=True, eq=False)
 class Block(Text):
     kind: str = "paragraph"
-    """Or heading, bookmark (a heading that one names), list_item, code, table, wrapped (one line of a
-    paragraph) or line (one that stands alone)."""
+    """Or heading, bookmark (a heading that one names), list_item, code, table, or line (one by itself)."""
     level: int = 0
     rows: list[list[Text]] = field(default_factory=list)
 
@@ -70,15 +70,15 @@ class Page:
     height: float
     blocks: list[Block]
     items: list[Text]
-    """All the pieces of its lines, also those that are in no block."""
+    """The pieces of its lines."""
     white: list[Text]
     pictured: float
     """The share of the page that pictures cover."""
     outlined: bool
     """Whether it has shapes that may be letters drawn as curves."""
+    drawn: str = ""
+    """The gist of its text, in the order in which the file draws it."""
     shifted: list[Shifted] = field(default_factory=list)
-    running: list[list[Text]] = field(default_factory=list)
-    """The lines that were left out because other pages repeat them."""
 
     def at(self, box: Box) -> Iterator[Text]:
         """The cells and other blocks that cover the middle of `box`."""
@@ -102,6 +102,7 @@ def lay_out(data: bytes) -> list[Page]:
         quiet=True,
         max_pages=_MOST_PAGES,
         image_mode="off",
+        keep_headers_footers=True,
         extract_blocks=True,
         extract_text_metadata=True,
         include_complexity=True,
@@ -134,7 +135,7 @@ def joined(items: list[Text]) -> Text:
 
 def gist(text: str) -> str:
     """The letters and digits, on which the pieces of lines and the blocks agree."""
-    return _NOT_GIST.sub("", unicodedata.normalize("NFKC", text))
+    return _NOT_GIST.sub("", text if text.isascii() else unicodedata.normalize("NFKC", text))
 
 
 def _page(page: Any, links: inline.Links) -> Page:
@@ -183,5 +184,5 @@ def _plain(written: str, links: inline.Links) -> str:
 
 
 def _clean(text: str) -> str:
-    text = _CONTROL.sub("", text)
+    text = _LEADERS.sub(" … ", _CONTROL.sub("", text))
     return text if text.isascii() else inline.in_font(text.translate(_LIGATURES))

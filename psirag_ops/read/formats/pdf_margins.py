@@ -1,85 +1,99 @@
-"""Decides which lines at the top and bottom of a PDF's pages are running headers and footers.
+"""Takes running headers and footers out of a PDF's pages.
 
-LiteParse drops every line there that repeats but for its digits, such as each invoice's number and total.
-It keeps those that only one chapter repeats. Here both are put right.
+LiteParse's own rule is not used. It drops whatever repeats near the edge but for its digits, such as each
+invoice's total, or the cells in the first row of each page of a table.
 """
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
-from psirag_ops.read.formats.pdf_layout import Block, Page, Text, gist, joined, lines_of
+from psirag_ops.read.formats.pdf_layout import Page, Text, gist, joined, lines_of
 
 _MARGIN = 0.15  # of the page's height
 _LEAST_PAGES = 3
 _DIGITS = re.compile(r"\d{1,9}")
 _PAGE_WORD = r"\b(?:page|p[aá]gina|seite|side|sida|strona|pg?|s|стр|sheet|slide)\b\.?"
-_PAGE_NUMBER = re.compile(
-    rf"\W*(?:{_PAGE_WORD})?\s*(?:\d{{1,4}}|[ivxl]{{1,6}})(?:\s*(?:of|von|de|sur|/)\s*\d+)?\W*", re.I
-)
-_NAMES_PAGE = re.compile(
-    rf"{_PAGE_WORD}\s*\d|\d\s*(?:of|/)\s*\d|[|–—•·-]\s+\d+$|^\d+\s+[|–—•·-]|[页頁]", re.I
-)
+_OF = r"\s*(?:of|von|de|sur|/)\s*\d+"
+_PAGE_NUMBER = re.compile(rf"\W*(?:{_PAGE_WORD})?\s*\d{{1,4}}(?:{_OF})?\W*", re.IGNORECASE)
+_PAGE_LABEL = re.compile(rf"{_PAGE_WORD}\s*\d+(?:{_OF})?|[ivx]{{1,5}}")
+_NAMES_PAGE = re.compile(rf"{_PAGE_WORD}\s*\d|\d{_OF}|[|–—•·-]\s+\d+$|^\d+\s+[|–—•·-]|[页頁]", re.IGNORECASE)
 
 
-def settle_margins(pages: list[Page]) -> None:
-    outer = [
-        [(line, set(_keys(line, page, n))) for line in _outer_lines(page)] for n, page in enumerate(pages)
+def drop_running_lines(pages: list[Page]) -> None:
+    """Those that stand at one height on several pages, and differ at most in the page's number."""
+    margins = [
+        [[(line, _keys(line, page, number)) for line in margin] for margin in _margins(page)]
+        for number, page in enumerate(pages)
     ]
-    counts = Counter(key for lines in outer for key in set().union(*(keys for _, keys in lines)))
+    counts = Counter(
+        key for both in margins for key in {k for side in both for _, keys in side for k in keys}
+    )
     least = max(2, min(_LEAST_PAGES, len(pages)))
-    for page, lines in zip(pages, outer, strict=True):
-        for line, keys in lines:
-            whole, repeats = joined(line), max(counts[key] for key in keys)
-            is_kept = any(gist(item.text) in gist(place.text) for item in line for place in page.at(item.box))
-            if is_kept and repeats >= least:
-                _take_out(page, whole)
-            elif is_kept:
-                continue
-            elif repeats > 1 or _PAGE_NUMBER.fullmatch(whole.text):
-                page.running.append(line)
-            elif gist(whole.text) not in gist(" ".join(_texts(page))):
-                below = (at for at, block in enumerate(page.blocks) if block.box.top > whole.box.top)
-                at = next(below, 0) if whole.box.top < page.height / 2 else len(page.blocks)
-                page.blocks.insert(at, Block(whole.text, whole.box))
+    for page, both in zip(pages, margins, strict=True):
+        for side in both:
+            for line, (same, *numbered) in side:  # from the edge inwards, up to the first line of the body
+                is_numbered = any(counts[key] > 1 for key in numbered)
+                is_numbered = is_numbered or bool(_PAGE_LABEL.fullmatch(joined(line).text.lower()))
+                if not is_numbered and counts[same] < least:
+                    break
+                if not _take_out(page, line, is_numbered, 2 * counts[same] > len(pages)):
+                    break
+                left_out = set(line)
+                page.items = [item for item in page.items if item not in left_out]
+        page.blocks = [block for block in page.blocks if block.text or block.rows]
 
 
-def _outer_lines(page: Page) -> list[list[Text]]:
+def _margins(page: Page) -> tuple[list[list[Text]], list[list[Text]]]:
+    """The lines at the top and at the bottom, each from the edge inwards."""
     top, bottom = _MARGIN * page.height, (1 - _MARGIN) * page.height
-    above = lines_of([item for item in page.items if item.box.top < top])
-    return above + lines_of([item for item in page.items if item.box.bottom > bottom and item.box.top >= top])
+    above = [item for item in page.items if item.box.bottom < top]
+    return lines_of(above), lines_of([item for item in page.items if item.box.top > bottom])[::-1]
 
 
-def _keys(line: list[Text], page: Page, number: int) -> Iterator[Hashable]:
-    """What running lines share from page to page: their place, and their text but for the page's number."""
+def _keys(line: list[Text], page: Page, number: int) -> list[Hashable]:
+    """The line's height and text, and the same with each of its numbers taken for the page's."""
     whole = joined(line)
     is_top = whole.box.top < page.height / 2
     place = round((whole.box.top if is_top else whole.box.bottom - page.height) / 4)
-    yield place, whole.text
-    # At the top, "Step 2" on page 2 is a heading. A page's number stands apart, or says what it is.
+    keys: list[Hashable] = [(place, whole.text)]
+    # "Step 2" on page 2 is a heading. A page's number stands apart, says what it is, or is in the footer.
     apart = _PAGE_NUMBER.fullmatch(line[0].text) or _PAGE_NUMBER.fullmatch(line[-1].text)
     if apart or _NAMES_PAGE.search(whole.text) or not is_top:
         for digits in _DIGITS.finditer(whole.text):
-            yield place, whole.text[: digits.start()], int(digits[0]) - number, whole.text[digits.end() :]
+            keys.append(
+                (place, whole.text[: digits.start()], int(digits[0]) - number, whole.text[digits.end() :])
+            )
+    return keys
 
 
-def _take_out(page: Page, line: Text) -> None:
-    """Only from the page's very edge. A table's header and a heading over its own page stay."""
-    is_top = line.box.top < page.height / 2
-    for block in page.blocks:
-        if not block.box.holds(line.box) or block.kind in ("table", "code"):
-            continue
-        if gist(block.text) == gist(line.text) and (block.kind != "heading" or _DIGITS.search(line.text)):
+def _take_out(page: Page, line: list[Text], is_numbered: bool, is_on_most: bool) -> bool:
+    """A table's repeated header stays, and so does a heading that only a few pages share."""
+    whole = joined(line)
+    blocks = [block for block in page.blocks if any(block.box.holds(item.box) for item in line)]
+    is_top = whole.box.top < page.height / 2
+    if not is_numbered and (_heads_columns(line, page) or (not is_on_most and any(b.level for b in blocks))):
+        return False
+    for block in blocks:
+        own = joined([item for item in line if block.box.holds(item.box)]).text
+        if block.rows:
+            at = 0 if is_top else -1
+            if gist(joined(block.rows[at]).text) != gist(own):
+                return False
+            del block.rows[at]
+        elif gist(block.text) == gist(own):
             block.text = ""
-        elif is_top and block.text.startswith(line.text + " ") and _DIGITS.search(line.text):
-            block.text = block.text[len(line.text) :].strip()
-        elif not is_top and block.text.endswith(" " + line.text) and _DIGITS.search(line.text):
-            block.text = block.text[: -len(line.text)].strip()
-        else:
-            continue
-        page.running.append([item for item in page.items if line.box.holds(item.box)])
-    page.blocks = [block for block in page.blocks if block.text or block.rows]
+        else:  # it was joined to a paragraph
+            spelt = r"\W*".join(map(re.escape, gist(own)))
+            pattern = rf"^\W*{spelt}\S*\s*" if is_top else rf"\s[^\w\s]*{spelt}\W*$"
+            block.text = re.sub(pattern, "", block.text)
+    return True
 
 
-def _texts(page: Page) -> Iterator[str]:
-    return (cell.text for block in page.blocks for row in block.rows or [[block]] for cell in row)
+def _heads_columns(line: list[Text], page: Page) -> bool:
+    """Whether each piece of the line stands close above others, as a table's header does."""
+    whole = joined(line).box
+    reach = whole.bottom + 1.2 * (whole.bottom - whole.top)
+    below = [item.box for item in page.items if whole.bottom - 2 < item.box.top < reach]
+    above_one = sum(any(box.left < i.box.right and i.box.left < box.right for box in below) for i in line)
+    return len(line) > 1 and len(below) > 1 and above_one > 1 and whole.top < page.height / 2

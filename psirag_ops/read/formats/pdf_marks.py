@@ -9,7 +9,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from psirag_ops.read.formats import inline
-from psirag_ops.read.formats.pdf_layout import Box, Page, Shifted
+from psirag_ops.read.formats.pdf_layout import Box, Page, Shifted, gist
 
 _NUMBER = re.compile(r"(?<=\S)\s{0,3}+([-−–]?\d++)")
 _CONTEXT = 12  # characters before a number, by which it is found in its block
@@ -19,33 +19,41 @@ _MOST_PIXELS = 2000
 _PAPER = 0xF0
 
 
-def find_shifted(source: pdfium.PdfPage) -> Iterator[Shifted]:
-    """Digits that are smaller than the character before them and off its baseline, as in 10⁶ or H₂O."""
+def inspect(page: Page, source: pdfium.PdfPage) -> None:
+    _drop_unseen(page, source)
     with closing(source.get_textpage()) as characters:
-        text, handle = characters.get_text_range(), characters.raw
+        text = characters.get_text_range()
         if len(text) != characters.count_chars():  # then its offsets are not those of the characters
-            text = "".join(chr(raw.FPDFText_GetUnicode(handle, at)) for at in range(characters.count_chars()))
-        x, y = ctypes.c_double(), ctypes.c_double()
+            text = "".join(
+                chr(raw.FPDFText_GetUnicode(characters, at)) for at in range(characters.count_chars())
+            )
+        page.drawn, page.shifted = gist(text), list(_find_shifted(source, characters, text))
 
-        def baseline(at: int) -> float:
-            raw.FPDFText_GetCharOrigin(handle, at, x, y)
-            return y.value
 
-        for found in _NUMBER.finditer(text):
-            base, start, end = found.start() - 1, found.start(1), found.end()
-            if (last := baseline(end - 1)) == baseline(base):
-                continue
-            # The raised part may begin inside the number, which may itself begin a line.
-            while start < end - 1 and baseline(start) != last:
-                base, start = start, start + 1
-            _, low, edge, high = characters.get_charbox(base, loose=True)
-            left, bottom, _, top = characters.get_charbox(start, loose=True)
-            height, shift = high - low, last - baseline(base)
-            is_off = _SHIFT[0] * height < abs(shift) < _SHIFT[1] * height
-            if is_off and top - bottom < _SMALLER * height and abs(left - edge) < height / 4:
-                before = re.split(r"[\s\ufffe]", text[max(0, base - _CONTEXT) : base + 1])[-1]
-                mark = inline.raised if shift > 0 else inline.lowered
-                yield Shifted(before, text[start:end], mark, _on_screen(source, edge - 1, (low + high) / 2))
+def _find_shifted(source: pdfium.PdfPage, characters: pdfium.PdfTextPage, text: str) -> Iterator[Shifted]:
+    """Digits that are smaller than the character before them and off its baseline, as in 10⁶ or H₂O."""
+    handle = characters.raw
+    x, y = ctypes.c_double(), ctypes.c_double()
+
+    def baseline(at: int) -> float:
+        raw.FPDFText_GetCharOrigin(handle, at, x, y)
+        return y.value
+
+    for found in _NUMBER.finditer(text):
+        base, start, end = found.start() - 1, found.start(1), found.end()
+        if (last := baseline(end - 1)) == baseline(base):
+            continue
+        # The raised part may begin inside the number, which may itself begin a line.
+        while start < end - 1 and baseline(start) != last:
+            base, start = start, start + 1
+        _, low, edge, high = characters.get_charbox(base, loose=True)
+        left, bottom, _, top = characters.get_charbox(start, loose=True)
+        height, shift = high - low, last - baseline(base)
+        is_off = _SHIFT[0] * height < abs(shift) < _SHIFT[1] * height
+        if is_off and top - bottom < _SMALLER * height and abs(left - edge) < height / 4:
+            before = re.split(r"[\s\ufffe]", text[max(0, base - _CONTEXT) : base + 1])[-1]
+            mark = inline.raised if shift > 0 else inline.lowered
+            yield Shifted(before, text[start:end], mark, _on_screen(source, edge - 1, (low + high) / 2))
 
 
 def _on_screen(source: pdfium.PdfPage, x: float, y: float) -> Box:
@@ -66,7 +74,7 @@ def write_shifted(page: Page) -> None:
                 place.text = place.text[: found.end(1)] + mark(number) + place.text[found.end() :]
 
 
-def drop_unseen(page: Page, source: pdfium.PdfPage) -> None:
+def _drop_unseen(page: Page, source: pdfium.PdfPage) -> None:
     """Take out white text that leaves no trace on the drawn page."""
     if not page.white or abs(source.get_width() - page.width) > 2:  # or the layout has turned the page
         return

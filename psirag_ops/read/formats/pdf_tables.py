@@ -1,8 +1,8 @@
-"""Mends the tables of a PDF's layout: those without rules, those that are prose, and their headers."""
+"""Mends the tables of a PDF's layout: finds those without rules, and gives each its header."""
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from statistics import median
 
 from psirag_ops.read.formats.pdf_layout import Block, Page, Text, gist, joined, lines_of
@@ -21,7 +21,6 @@ _MARKER = re.compile(r"\W*|\(?\w{1,3}[.)]|\[\w+\]|\{[xo]\}")
 def mend_tables(pages: list[Page]) -> None:
     open_table: Block | None = None  # the one that reached the end of the page before
     for page in pages:
-        page.blocks = [part for block in page.blocks for part in _unless_prose(block, page)]
         _find_unruled(page)
         for at in range(len(page.blocks) - 1, -1, -1):
             _take_header(page, at)
@@ -30,49 +29,27 @@ def mend_tables(pages: list[Page]) -> None:
         open_table = _first_table(page.blocks[::-1])
 
 
-def _unless_prose(block: Block, page: Page) -> list[Block]:
-    """Two columns of running text may be taken for a table. Then they are read one after the other."""
-    items = [item for item in page.items if block.box.holds(item.box)] if block.rows else []
-    if len(items) < 4 * _LEAST_ROWS:
-        return [block]
-    middle = (block.box.left + block.box.right) / 2
-    sides = [
-        [item for item in items if (item.box.left + item.box.right > 2 * middle) == far]
-        for far in (False, True)
-    ]
-    columns = [[joined(line) for line in lines_of(side)] for side in sides]
-    half = middle - block.box.left
-    for side, lines in zip(sides, columns, strict=True):
-        covered = sum(item.box.right - item.box.left for item in side)
-        if len(lines) < 2 * _LEAST_ROWS or covered < 0.7 * half * len(lines) or half < page.width / 3:
-            return [block]
-    # In a table, the cells of a row begin together, and with a capital more often than not.
-    if 2 * sum(cell.text[:1].isupper() for row in block.rows for cell in row) > sum(
-        bool(c.text) for r in block.rows for c in r
-    ):
-        return [block]
-    return [Block(line.text, line.box, "wrapped") for lines in columns for line in lines]
-
-
 def _find_unruled(page: Page) -> None:
     """Short cells that line up are a table, though the layout read them as paragraphs or by column."""
-    for rows in _aligned(lines_of(items := _body(page))):
-        _put_table(page, items, rows)
+    for rows in _aligned(lines_of(page.items)):
+        _put_table(page, rows)
 
 
-def _body(page: Page) -> list[Text]:
-    left_out = {item for line in page.running for item in line}
-    return [item for item in page.items if item not in left_out]
-
-
-def _put_table(page: Page, items: list[Text], rows: _Rows) -> None:
-    """In place of the blocks that hold the rows' text, unless those are tables or reach out sideways."""
+def _put_table(page: Page, rows: _Rows) -> None:
+    """In place of the blocks that hold the rows' text, unless they reach out sideways or are a sound table."""
+    items = page.items
     box = joined([cell for row in rows for cell in row if cell.text]).box
     inside = [item for item in items if box.holds(item.box)]
     touched = [block for block in page.blocks if any(block.box.holds(item.box) for item in inside)]
     tables = [block for block in touched if block.rows]
-    if touched == tables or any(block.kind in ("code", "wrapped") for block in touched):
+    if not touched or any(block.kind == "code" for block in touched):
         return
+    if touched == tables or len(tables) > 1:
+        drawn = page.drawn or gist(joined([item for line in lines_of(items) for item in line]).text)
+        theirs = [row for table in tables for row in table.rows]
+        is_whole = touched == tables or sum(len(t.rows[0]) for t in tables) > len(rows[0])
+        if (is_whole and _are_drawn(theirs, drawn)) or not _are_drawn(rows, drawn):
+            return
     others = [i for i in items if not box.holds(i.box) and any(block.box.holds(i.box) for block in touched)]
     above = [item for item in others if item.box.bottom < box.top + 3]
     below = [item for item in others if item.box.top > box.bottom - 3]
@@ -85,6 +62,11 @@ def _put_table(page: Page, items: list[Text], rows: _Rows) -> None:
     page.blocks[at:] = [*(part for part in parts if part.text or part.rows), *rest]
 
 
+def _are_drawn(rows: _Rows, drawn: str) -> bool:
+    """Whether the file draws each row in one go, as it does those of a real table."""
+    return all(gist("".join(cell.text for cell in row)) in drawn for row in rows)
+
+
 def _aligned(lines: _Rows) -> Iterator[_Rows]:
     """The runs of close lines whose pieces leave the same gaps clear, as rows."""
     start = 0
@@ -95,15 +77,40 @@ def _aligned(lines: _Rows) -> Iterator[_Rows]:
             merged = _merge(columns, line)
             if (
                 len(merged) < max(len(columns), len(_merge([], line)))
-                or line[0].box.top - lines[end - 1][0].box.bottom > 1.5 * height
+                or line[0].box.top - lines[end - 1][0].box.bottom > 2 * height
             ):
                 break
             end, columns = end + 1, merged
         while end > start + 1 and len(lines[end - 1]) < 2:
             end -= 1
-        if end - start >= _LEAST_ROWS and _is_tabular(rows := _as_rows(lines[start:end], [*columns])):
+        if end - start >= _LEAST_ROWS and _is_tabular(
+            rows := _unwrap(_as_rows(lines[start:end], [*columns]))
+        ):
             yield rows
         start = end
+
+
+def _unwrap(lines: _Rows) -> _Rows:
+    """A line of words with no first cell belongs to the row above, unless it stands as far off as a row."""
+    if not lines:
+        return []
+    boxes = [joined([cell for cell in line if cell.text]).box for line in lines]
+    steps = [below.top - above.top for above, below in pairwise(boxes)]
+    full = [step for step, line in zip(steps, lines[1:], strict=True) if line[0].text]
+    rows = lines[:1]
+    for step, line in zip(steps, lines[1:], strict=True):
+        is_sparse = not line[0].text and 2 * sum(bool(cell.text) for cell in line) <= len(line)
+        if (
+            not line[0].text
+            and step < (1.02 if is_sparse else 0.9) * median(full or [0])
+            and not any(_NUMBER.fullmatch(cell.text) for cell in line)
+        ):
+            rows[-1] = [
+                joined([cell for cell in pair if cell.text]) for pair in zip(rows[-1], line, strict=True)
+            ]
+        else:
+            rows.append(line)
+    return rows
 
 
 def _merge(columns: list[_Span], line: list[Text]) -> list[_Span]:
@@ -128,13 +135,8 @@ def _is_tabular(rows: _Rows) -> bool:
 
 
 def _take_header(page: Page, at: int) -> None:
-    """A table's header may have been taken for a paragraph or, if each page repeats it, a running header."""
-    if not (table := page.blocks[at]).rows:
-        return
-    near = [line for line in page.running if -2 < table.box.top - joined(line).box.bottom < _NEARBY / 2]
-    if near and (rows := _as_rows(near[-1:], _columns(table), 0.7)):
-        table.rows.insert(0, rows[0])
-    elif at and any(_NUMBER.fullmatch(cell.text) for cell in table.rows[0]):
+    """A table's header may have been taken for a paragraph."""
+    if at and (table := page.blocks[at]).rows and any(_NUMBER.fullmatch(cell.text) for cell in table.rows[0]):
         above = page.blocks[at - 1]
         if -2 < table.box.top - above.box.bottom < _NEARBY and (
             rows := _as_rows(_lines(above, page), _columns(table), 0.7)
@@ -157,10 +159,10 @@ def _continue(before: Block, page: Page) -> None:
     header, columns = [Text(cell.text) for cell in before.rows[0]], _columns(before)
     if not page.blocks or len(before.rows) < 2:
         return
-    lines = lines_of(items := _body(page))[:_LEAST_ROWS]
+    lines = lines_of(page.items)[:_LEAST_ROWS]
     rows = list(takewhile(bool, (_as_rows([line], columns, 0.5) for line in lines)))
     if 0 < len(rows) < _LEAST_ROWS:  # too few to have looked like a table
-        _put_table(page, items, [row for (row,) in rows])
+        _put_table(page, [row for (row,) in rows])
     if (table := _first_table(page.blocks)) is None:
         return
     opening = [cell.text for cell in table.rows[0]]

@@ -7,9 +7,10 @@ from itertools import pairwise
 from typing import Any
 
 from psirag_ops.read.formats.pdf_layout import Block, Page
-from psirag_ops.read.formats.pdf_margins import settle_margins
+from psirag_ops.read.formats.pdf_margins import drop_running_lines
 from psirag_ops.read.formats.pdf_marks import write_shifted
 from psirag_ops.read.formats.pdf_tables import mend_tables
+from psirag_ops.read.formats.pdf_verify import verify
 from psirag_ops.text import markdown
 
 Bookmarks = Mapping[int | None, Sequence[tuple[int, str]]]
@@ -28,7 +29,9 @@ _LEAST_PROSE = 40  # characters
 
 
 def write(pages: list[Page], bookmarks: Bookmarks) -> list[str]:
-    settle_margins(pages)
+    drop_running_lines(pages)
+    for page in pages:
+        verify(page)
     mend_tables(pages)
     hyphens = _Hyphens(pages)
     is_outlined = sum(map(len, bookmarks.values())) > 1  # then bookmarks name the headings, not type sizes
@@ -93,7 +96,7 @@ class _Hyphens:
         for item in page.items:
             if not item.text.endswith("-") or not (broken := _BROKEN.search(item.text[-42:])):
                 continue
-            pattern = re.compile(rf"(?<![^\W\d_])({broken[1]})([^\W\d_]+)")
+            pattern = re.compile(rf"(?<![^\W\d_])({broken[1]})(?:- )?([^\W\d_]+)")
             for place in page.at(item.box):
                 place.text = pattern.sub(mend, place.text)
 
@@ -179,7 +182,7 @@ def _join_paragraphs(page: Page, hyphens: _Hyphens) -> None:
     """Wide spacing and the end of a column split a paragraph."""
     joined = page.blocks[:1]
     for block in page.blocks[1:]:
-        if joined[-1].kind == block.kind == "wrapped" or _runs_on(joined[-1], block):
+        if _runs_on(joined[-1], block):
             joined[-1].text = hyphens.append(joined[-1].text, block.text)
         else:
             joined.append(block)

@@ -21,6 +21,7 @@ _MARKS = dict.fromkeys(("sup", "superscript"), inline.raised) | dict.fromkeys(
 )
 _HTML = re.compile(r"</(?:p|div|a|li|td|span|b|strong|em)>|<br ?/?>")
 _BINARY = re.compile(r"(?:[A-Za-z0-9+/=]{60,}+\s*+){3,}+\S{0,60}|[A-Za-z0-9+/=]{200,}+")
+_NAMES_READERS = re.compile(r"<(?:\w+:)?readers[\s>]|\sreaders=[\"']", re.IGNORECASE)
 _DECLARATION = re.compile(r"\s*<\?xml[^>]*>")
 
 
@@ -34,7 +35,7 @@ def read(content: Content) -> Iterator[Found]:
         raise UnreadableError(f"is cut off, or not well-formed XML at line {error.lineno}") from None
     if _name(root) == "html":
         yield from html.read(content)
-    elif next(root.iter("{*}readers", "{*}Readers"), None) is not None:
+    elif _NAMES_READERS.search(source):
         # The file is one document, so what it says of its parts' readers could not be honoured.
         yield Damage("names readers, which XML cannot give; export it as JSON or CSV", readers=[])
     else:
