@@ -57,7 +57,8 @@ def test_merged_cells_keep_each_value_under_its_header():
 
 def test_a_wiki_page_exported_as_a_word_file():
     archive = (
-        'Subject: Exported\r\nMIME-Version: 1.0\r\nContent-Type: multipart/related; boundary="b"\r\n\r\n--b\r\n'
+        "Subject: Exported\r\nMIME-Version: 1.0\r\n"
+        'Content-Type: multipart/related; boundary="b"\r\n\r\n--b\r\n'
         "Content-Type: text/html; charset=UTF-8\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n"
         "<h1>Caf=C3=A9</h1>\r\n--b--"
     )
@@ -94,7 +95,7 @@ def test_epub_chapters_come_in_reading_order():
         "o/book.opf": """<package><metadata><title>Tides</title></metadata><manifest>
             <item id="a" href="a%201.xhtml"/><item id="b" href="b.xhtml"/></manifest>
             <spine><itemref idref="b"/><itemref idref="a"/></spine></package>""",
-        "o/a 1.xhtml": '<html><head><title/></head><body><p>10<sup>3</sup> <a href="b.xhtml">up</a></p></body></html>',
+        "o/a 1.xhtml": '<head><title/></head><p>10<sup>3</sup> <a href="b.xhtml">up</a></p>',
         "o/b.xhtml": "<h1>One</h1>",
     }
     (record,) = found_in("a.epub", zipped(book))
@@ -124,8 +125,11 @@ def test_xml_reads_no_other_file_and_publishes_nothing_that_names_readers(tmp_pa
 
 
 def test_subtitles_become_turns_of_whole_sentences():
-    vtt = """WEBVTT\n\nNOTE unseen\n\nid-1\n00:01.000 --> 00:02.000 align:left\n<v Ann>We ship</v>\n
-id-2\n00:02.000 --> 00:03.000\n<v Ann>in <i>May</i> &amp; June.</v>\n\n01:00:04.000 --> 01:00:05.000\nBo Li: 42"""
+    vtt = """WEBVTT\n\nNOTE unseen\n\nid-1\n00:01.000 --> 00:02.000 align:left
+<v Ann>We ship</v>\n
+id-2\n00:02.000 --> 00:03.000\n<v Ann>in <i>May</i> &amp; June.</v>\n
+01:00:04.000 --> 01:00:05.000\nBo Li: 42"""
     assert blocks_of("a.vtt", vtt) == ["[0:00:01] Ann: We ship in May & June.", "[1:00:04] Bo Li: 42"]
-    srt = "1\r\n00:00:01,000 --> 00:00:02,000\r\n{\\an8}Count to\r\n\r\n2\r\n00:00:02,000 --> 00:00:03,000\r\n3\r\n"
+    srt = "1\r\n00:00:01,000 --> 00:00:02,000\r\n{\\an8}Count to\r\n\r\n"
+    srt += "2\r\n00:00:02,000 --> 00:00:03,000\r\n3\r\n"
     assert text_of("a.srt", srt.encode("utf-16")) == "[0:00:01] Count to 3"

@@ -42,7 +42,8 @@ def numbered():
     """List 90 counts 4, 4.1 and (a). List 91 goes on with it, and 92 starts again."""
     word = docx.Document()
     levels = "".join(
-        f'<w:lvl w:ilvl="{n}"><w:start w:val="{start}"/><w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
+        f'<w:lvl w:ilvl="{n}"><w:start w:val="{start}"/><w:numFmt w:val="{kind}"/>'
+        f'<w:lvlText w:val="{text}"/></w:lvl>'
         for n, (start, kind, text) in enumerate(
             [(4, "decimal", "%1."), (1, "decimal", "%1.%2"), (1, "lowerLetter", "(%3)")]
         )

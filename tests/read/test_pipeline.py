@@ -51,7 +51,7 @@ def test_a_change_of_front_matter_readers_embeds_nothing(build, tmp_path, arrow_
     corpus = build(source=str(folder))
     for readers, is_first in (("[payroll, board]", True), ("[payroll]", False)):
         (folder / "pay.md").write_text(written := f"---\nyear: 2025\nreaders: {readers}\n---\n{body}")
-        assert bool(corpus.refresh().usage.embedded) == is_first
+        assert bool(corpus.refresh().embedded) == is_first
     with corpus.open() as index:
         assert not index.search("payroll", mode="bm25", groups=["payroll"])
         assert not index.search("grade", mode="bm25", groups=["board"])

@@ -36,7 +36,7 @@ def _find_unruled(page: Page) -> None:
 
 
 def _put_table(page: Page, rows: _Rows) -> None:
-    """In place of the blocks that hold the rows' text, unless they reach out sideways or are a sound table."""
+    """In place of the blocks that hold its text, unless they reach out sideways or are a sound table."""
     items = page.items
     box = joined([cell for row in rows for cell in row if cell.text]).box
     inside = [item for item in items if box.holds(item.box)]
