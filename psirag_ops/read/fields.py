@@ -108,7 +108,7 @@ class Fields:
     def _readers(self, values: Mapping[str, Any], roles: Roles) -> tuple[list[str] | None, bool]:
         """Also whether they only narrow the path's readers, as those of a part of the record do."""
         own = [read_readers(values[field]) for field in roles.readers] if roles.readers else []
-        inner = []
+        inner: list[Any] = []
         for field, value in values.items():
             if type(value) is str:
                 # A main text may well be JSON that speaks of readers, so only real objects count there.
@@ -163,9 +163,11 @@ class Fields:
         return "\n\n".join(filter(None, parts))
 
     def _metadata(self, values: Mapping[str, Any], roles: Roles) -> str:
-        if not roles.metadata:
-            return "{}"
         kept = {field: values[field] for field in roles.metadata}
+        if (
+            roles.id and type(values[roles.id]) is Cell
+        ):  # 00042 is the document 42, and a filter needs to know
+            kept[roles.id] = values[roles.id]
         if self.settings.date_format:
             kept = {field: _dated(value, self.settings.date_format) for field, value in kept.items()}
         return to_metadata(kept)

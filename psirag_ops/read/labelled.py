@@ -105,7 +105,7 @@ def _leaves(label: str, value: Any) -> Iterator[tuple[str, str]]:
             yield from ((label, text) for text in texts)
     elif isinstance(value, str) and (parsed := serialised(value)) is not None:
         yield from _leaves(label, parsed)
-    elif isinstance(value, set | frozenset) or getattr(value, "ndim", 0):
+    elif isinstance(value, set | frozenset) or getattr(value, "ndim", 0) > 0:
         yield from _leaves(label, plain(value))
     elif (text := _decoded(value).strip()) and not _is_for_machines(label, text):
         yield label, text

@@ -86,7 +86,7 @@ def _one_for_each_id(rows: pa.Table) -> tuple[pa.Table, list[tuple[str, str]]]:
     if not repeats.any():
         return rows, []
     contested = repeats | np.roll(repeats, -1)
-    settled, report = [], list[tuple[str, str]]()
+    settled, report = list[dict[str, Any]](), list[tuple[str, str]]()
     for _, group in groupby(_dicts(rows.filter(contested)), lambda row: row["id"]):
         settled += _settle(sorted(group, key=_precedence), report)
     # A new id may itself be taken.

@@ -34,6 +34,7 @@ _ABOUT_THE_EXPORT = re.compile(
     r"(channels|groups|mpims|dms|(org_)?users|integration_logs|canvases|lists|file_conversations"
     r"|huddle_transcripts|content_flags)\.json"
 )
+_UPLOADS = "__uploads"  # where export tools put the files of all channels, the private ones too
 _UTF8_NAME = 0x800
 _MAX_RATIO = 100
 
@@ -164,7 +165,7 @@ class _Export:
         names |= {channel["id"]: channel["name"] for channel in public.values() if "name" in channel}
         users = json.dumps(names, sort_keys=True).encode()
         made, closed = [], set()
-        for name in sorted(channels.keys() | private.keys()):
+        for name in sorted(channels.keys() | private.keys() | {_UPLOADS}):
             key = unicodedata.normalize("NFC", name)
             is_open = key in public and key not in private and not public[key].get("is_private")
             if not (is_open or self._is_named(name)):

@@ -203,8 +203,14 @@ def formatted(kind):
 def test_values_read_as_shown_and_are_stored_typed(files, kind):
     document = files.read(f"a.{kind}", formatted(kind)).documents["42"]
     assert document.text == "ID: 00042\nOff: 12.5%\nPrice: £1,830.50\nDue: 09/04/2026"
-    shown = dict(zip(NAMES[1:], SHOWN[1:], strict=True))
-    assert document.metadata == {"Off": 0.125, "Price": 1830.5, "Due": "2026-04-09", "_shown": shown}
+    shown = dict(zip(NAMES, SHOWN, strict=True))
+    assert document.metadata == {
+        "ID": 42,
+        "Off": 0.125,
+        "Price": 1830.5,
+        "Due": "2026-04-09",
+        "_shown": shown,
+    }
 
 
 def test_a_column_explains_its_dates_and_numbers(files):

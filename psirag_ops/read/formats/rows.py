@@ -248,6 +248,7 @@ class _Table:
         self.context: dict[str, str] = {}
         self._converters: list[tuple[int, Any]] = []
         self._width = len(names)
+        self._reported_widths: set[int] = set()
 
     def learn(self, rows: Sequence[Row]) -> None:
         """From the first rows: how dates and numbers are written, and whether each ends in a separator."""
@@ -303,7 +304,12 @@ class _Table:
                 yield self.damage(row, f"{count}; check its quotes")
                 return
             if spills:  # any of its values may have moved, so none is put under a name
-                yield Skip(f"{count}; it is indexed without the columns' names", row.place)
+                if len(cells) not in self._reported_widths:
+                    self._reported_widths.add(len(cells))
+                    reason = (
+                        f"{count}; it is indexed without the columns' names, as are later rows of that length"
+                    )
+                    yield Skip(reason, row.place)
                 yield self._unnamed(row)
                 return
         if self._nameless and not self._names_fit(row):
