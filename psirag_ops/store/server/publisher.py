@@ -14,7 +14,7 @@ from psirag_ops.keys import hash63
 from psirag_ops.store.manifest import Manifest, Status
 from psirag_ops.store.protocol import View
 from psirag_ops.store.publisher import OVERTAKEN
-from psirag_ops.store.rows import Rows
+from psirag_ops.store.rows import Rows, documents_in
 from psirag_ops.store.scope import OPERATOR
 from psirag_ops.store.server.codes import Quantiser
 from psirag_ops.store.server.collect import collect, remove_incomplete
@@ -140,8 +140,6 @@ class ServerPublisher:
         with self._database.explained():
             step, _, _, manifest, _ = self._find(version)
             if Manifest.parse(manifest).format == 1:
-                from psirag_ops.store.rows import documents_in
-
                 bodies = self._stream(f"node FROM nodes JOIN bodies USING (key) WHERE versions @> {step}")
                 return documents_in(at for rows in bodies for (node,) in rows for at in node["occurrences"])
             batches = [
