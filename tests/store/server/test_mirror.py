@@ -86,7 +86,7 @@ def test_a_cluster_that_balances_three_zones_gets_a_copy_for_each(servers, corpu
     def balanced(request, body, forward):
         if b'"auto_expand_replicas":"0-1"' not in body:
             return forward(body)
-        reason = (  # OpenSearch 3.5's words
+        reason = (  # as OpenSearch's AwarenessReplicaBalance words it
             "Validation Failed: 1: expected max cap on auto expand to be a multiple "
             "of total awareness attributes [3];"
         )
