@@ -25,7 +25,7 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 from psirag_ops.read.content import Content
-from psirag_ops.read.formats import format_of
+from psirag_ops.read.formats import format_of, pdf
 from psirag_ops.read.records import Record
 from psirag_ops.settings.read import ReadSettings
 
@@ -44,14 +44,15 @@ SHOWN = """() => {
     }));
     return table.checkVisibility() ? grid.map(row => Array.from(row, text => text ?? '')) : [];
   });
-  return [root.innerText, tables];
+  return [[root.innerText], tables];
 }"""
 
 
 class Sample(NamedTuple):
     kind: str
     path: Path
-    text: str
+    texts: list[str]
+    """A reader is scored against the one that suits it better."""
     tables: list[Table]
 
 
@@ -86,8 +87,10 @@ def office(paths: list[Path], target: str, folder: Path) -> list[Path]:
     return [folder / f"{path.stem}.{target}" for path in paths]
 
 
-def poppler(path: Path) -> str:
-    return subprocess.run(["pdftotext", "-raw", path, "-"], capture_output=True, text=True).stdout
+def poppler(path: Path) -> list[str]:
+    """In drawing order, which reverses Arabic, and in Poppler's own, which reads tables by column."""
+    commands = (["pdftotext", *order, path, "-"] for order in (["-raw"], []))
+    return [subprocess.run(command, capture_output=True, text=True).stdout for command in commands]
 
 
 def make_samples(documents: Path, work: Path) -> Iterator[Sample]:
@@ -161,11 +164,15 @@ def table_score(reference: list[Table], found: list[Table]) -> float | None:
 
 def scores(sample: Sample, text: str) -> tuple[float, float, float | None]:
     """F1 of the words, the share of the reference's runs of three words that survive, and the tables'."""
-    reference, found = words(sample.text), words(text)
+    found = words(text)
+    best = max((text_scores(words(reference), found) for reference in sample.texts), key=sum)
+    return *best, table_score(sample.tables, tables_in(text))
+
+
+def text_scores(reference: list[str], found: list[str]) -> tuple[float, float]:
     shared = (Counter(reference) & Counter(found)).total()
     wanted, got = (Counter(zip(each, each[1:], each[2:], strict=False)) for each in (reference, found))
-    order = (wanted & got).total() / wanted.total()
-    return 2 * shared / (len(reference) + len(found)), order, table_score(sample.tables, tables_in(text))
+    return 2 * shared / (len(reference) + len(found)), (wanted & got).total() / wanted.total()
 
 
 def read_all(read: Callable[[Path], str], samples: list[Sample]) -> tuple[list[str], float]:
@@ -184,7 +191,7 @@ def load_samples(documents: Path, work: Path) -> list[Sample]:
         saved_rows = json.dumps(list(make_samples(documents, work)), default=str)
         saved.write_text(saved_rows)
     samples = [Sample(kind, Path(path), *rest) for kind, path, *rest in json.loads(saved.read_text())]
-    return [sample for sample in samples if len(words(sample.text)) >= LEAST_WORDS]
+    return [sample for sample in samples if len(words(sample.texts[0])) >= LEAST_WORDS]
 
 
 def main() -> None:
@@ -194,6 +201,7 @@ def main() -> None:
     arguments.add_argument("--readers", nargs="+", choices=READERS, default=list(READERS))
     args = arguments.parse_args()
     logging.disable(logging.CRITICAL)
+    pdf.has_ocr = lambda: False  # the others have none here
     samples = load_samples(args.documents, args.work)
     print("| files | reader | text | order | tables | MB/s |\n|---|---|---|---|---|---|")
     for kind in sorted({sample.kind for sample in samples}):

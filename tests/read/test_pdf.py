@@ -126,15 +126,17 @@ def test_no_number_changes_its_value():
     assert cells(text_of("a.pdf", flowed(Table(rows, style=RULES))))[1:] == [["Seal", "10⁻³", "4"], rows[2]]
 
 
-def test_white_text_is_read_only_where_it_shows():
+def test_text_is_read_only_where_it_shows():
     page = [
         lambda canvas: canvas.rect(50, 590, 200, 30, fill=True),
-        (60, 700, "In black."),
+        (60, 700, "In black, and the rest of a line that is longer than what is hidden."),
+        (-400, 680, "Off the page."),
+        lambda canvas: canvas.drawString(60, 670, "Unpainted", mode=3),
         lambda canvas: canvas.setFillGray(1),
         (60, 650, "On white."),
         (60, 600, "On black."),
     ]
-    assert text_of("a.pdf", drawn(page)).split() == ["In", "black.", "On", "black."]
+    assert text_of("a.pdf", drawn(page)).replace("\n\n", " ") == f"{page[1][2]} On black."
 
 
 @pytest.mark.parametrize("stale_drawing", [False, True])

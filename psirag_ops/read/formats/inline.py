@@ -73,8 +73,9 @@ def join_runs(runs: Iterable[Run]) -> str:
 
 
 def operand(text: str) -> str:
-    """One side of a fraction, or what stands under a root."""
-    return text if re.fullmatch(r"[\w.]*", text) else f"({text})"
+    """One side of a fraction, a power's base, or what stands under a root."""
+    text = text.strip()
+    return text if re.fullmatch(r"[\d.,]*[⁰¹²³⁴-₉]*|[^\W\d]\w*|\([^()]*\)|\W", text) else f"({text})"
 
 
 def in_font(text: str, font: str = "") -> str:

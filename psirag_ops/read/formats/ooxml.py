@@ -172,9 +172,10 @@ def formula(element: Any) -> str:
         case "t":
             return str(element.text or "")
         case "f":
-            return f" {inline.operand(part('num').strip())}/{inline.operand(part('den').strip())} "
+            return f" {inline.operand(part('num'))}/{inline.operand(part('den'))} "
         case "sSup" | "sSub" | "sSubSup":
-            return part("e") + inline.lowered(part("sub")) + inline.raised(part("sup"))
+            base = inline.operand(part("e")) if "/" in part("e") else part("e")
+            return base + inline.lowered(part("sub")) + inline.raised(part("sup"))
         case "sPre":
             return inline.lowered(part("sub")) + inline.raised(part("sup")) + part("e")
         case "rad":

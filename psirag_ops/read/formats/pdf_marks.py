@@ -1,4 +1,4 @@
-"""What the layout misses and PDFium can tell: raised or lowered numbers, and text that cannot be seen."""
+"""What the layout misses and PDFium can tell: raised or lowered numbers, and which text can be seen."""
 
 import ctypes
 import re
@@ -9,18 +9,31 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from psirag_ops.read.formats import inline
-from psirag_ops.read.formats.pdf_layout import Box, Page, Shifted, gist
+from psirag_ops.read.formats.pdf_layout import Block, Box, Page, Shifted, gist, joined
 
 _NUMBER = re.compile(r"(?<=\S)\s{0,3}+([-−–]?\d++)")
 _CONTEXT = 12  # characters before a number, by which it is found in its block
 _SMALLER = 0.9
 _SHIFT = 0.1, 0.7  # the least and the most, in heights of the line
 _MOST_PIXELS = 2000
+_NEARLY_ALL = 0.9
 _PAPER = 0xF0
 
 
+class _Picture:
+    def __init__(self, source: pdfium.PdfPage) -> None:
+        self._scale = min(1.0, _MOST_PIXELS / max(source.get_size()))
+        self._bitmap = source.render(self._scale, grayscale=True)
+        self._pixels = bytes(self._bitmap.buffer)
+
+    def greys(self, box: Box) -> bytes:
+        left, top, right, bottom = (max(0, round(self._scale * edge)) for edge in box)
+        width, height, stride = self._bitmap.width, self._bitmap.height, self._bitmap.stride
+        rows = range(top * stride, min(bottom, height) * stride, stride)
+        return b"".join(self._pixels[at + left : at + min(right, width)] for at in rows)
+
+
 def inspect(page: Page, source: pdfium.PdfPage) -> None:
-    _drop_unseen(page, source)
     with closing(source.get_textpage()) as characters:
         text = characters.get_text_range()
         if len(text) != characters.count_chars():  # then its offsets are not those of the characters
@@ -28,6 +41,14 @@ def inspect(page: Page, source: pdfium.PdfPage) -> None:
                 chr(raw.FPDFText_GetUnicode(characters, at)) for at in range(characters.count_chars())
             )
         page.drawn, page.shifted = gist(text), list(_find_shifted(source, characters, text))
+        laid_out = gist(joined(page.items).text)
+        lacks_text = len(laid_out) < _NEARLY_ALL * len(page.drawn)
+        # The boxes of a page that the layout has turned do not fit its picture.
+        if (page.white or lacks_text) and abs(source.get_width() - page.width) < 2:
+            picture = _Picture(source)
+            _drop_unseen(page, picture)
+            if lacks_text and (lost := " ".join(_lost_lines(source, characters, text, laid_out, picture))):
+                page.blocks.append(Block(lost))
 
 
 def _find_shifted(source: pdfium.PdfPage, characters: pdfium.PdfTextPage, text: str) -> Iterator[Shifted]:
@@ -74,21 +95,27 @@ def write_shifted(page: Page) -> None:
                 place.text = place.text[: found.end(1)] + mark(number) + place.text[found.end() :]
 
 
-def _drop_unseen(page: Page, source: pdfium.PdfPage) -> None:
+def _drop_unseen(page: Page, picture: _Picture) -> None:
     """Take out white text that leaves no trace on the drawn page."""
-    if not page.white or abs(source.get_width() - page.width) > 2:  # or the layout has turned the page
-        return
-    scale = min(1.0, _MOST_PIXELS / max(source.get_size()))
-    bitmap = source.render(scale, grayscale=True)
-    pixels = bytes(bitmap.buffer)
     for item in page.white:
-        left, top, right, bottom = (max(0, round(scale * edge)) for edge in item.box)
-        rows = range(top * bitmap.stride, min(bottom, bitmap.height) * bitmap.stride, bitmap.stride)
-        if (
-            min(b"".join(pixels[at + left : at + min(right, bitmap.width)] for at in rows), default=0)
-            >= _PAPER
-        ):
+        if min(picture.greys(item.box), default=0) >= _PAPER:
             hidden = re.compile(r"(?<!\w)" + r"\s*".join(map(re.escape, item.text.split())) + r"(?!\w) ?")
             for place in page.at(item.box):
                 place.text = hidden.sub("", place.text, 1).strip()
             page.items.remove(item)
+
+
+def _lost_lines(
+    source: pdfium.PdfPage, characters: pdfium.PdfTextPage, text: str, laid_out: str, picture: _Picture
+) -> Iterator[str]:
+    """Those that show on the page though the layout dropped them, as it does some labels of diagrams."""
+    for line in re.finditer(r"\w[^\r\n]*", text):
+        mode = raw.FPDFTextObj_GetTextRenderMode(raw.FPDFText_GetTextObject(characters, line.start()))
+        if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or any(
+            gist(w) in laid_out for w in line[0].split() if len(w) > 4
+        ):
+            continue
+        left, bottom, right, top = characters.get_charbox(line.start(), loose=True)
+        first = Box(*_on_screen(source, left, top)[:2], *_on_screen(source, right, bottom)[:2])
+        if gist(line[0]) not in laid_out and len(set(picture.greys(first))) > 1:
+            yield re.sub("[\ufffe\0-\x1f]", "", line[0])
