@@ -1,109 +1,101 @@
-"""Fits the weights of `auto` on the tuning questions, and prints them for `search/auto/signals.py`.
+"""Fits the ranker's default weights, and prints them for `search/weights.py`.
 
-Logistic regression on whether a candidate is gold, at every pick. The picks depend on the weights, so
-searching and fitting take turns, starting from the weights in use.
+Then it scores each set with weights that were fitted without its corpus; with `--ablate`, also with each
+signal left out of the fit.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
-from itertools import islice
-from typing import Any, NamedTuple
+from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 
-from benchmarks.common import parser
-from benchmarks.question_sets import Case, question_set
-from psirag_ops.search.auto.signals import WEIGHTS, Direct, Hop, Tie, Weights
-from psirag_ops.search.auto.walk import PICKS, Walk
+from benchmarks.common import parser, print_table
+from benchmarks.question_sets import ANALYSTS, QuestionSet, question_set
+from psirag_ops.evaluate.fit import Case, Examples, examples, fit_match, fit_walk
+from psirag_ops.search.auto.walk import Walk
+from psirag_ops.search.weights import DEFAULTS, Weights
 from psirag_ops.settings.search import SearchSettings
-from psirag_ops.store.protocol import View
 
-Array = NDArray[Any]
-
-# How much each question counts: the small sets more, so that no one kind of question decides.
-SETS = {"2wiki": 1.2, "musique": 3.0, "hotpotqa": 2.0, "nq": 1.5, "xquad-en": 0.5}
-QUESTIONS = 400
+# Each set's weight, and its questions to fit on. obliqa's text states no licence, so it is only scored.
+SETS = {
+    "multihoprag": (1.0, 150),
+    "scifact": (1.0, 150),
+    "techqa": (1.3, 100),
+    "wixqa": (1.5, 80),
+    "aws-docs": (1.0, 50),
+    "sec-10q": (0.4, 40),
+    ANALYSTS: (0.5, 54),
+    "musique": (2.0, 96),
+    "2wiki": (1.3, 200),
+    "hotpotqa": (0.7, 50),
+    "company": (0.4, 60),
+    "xquad-en": (0.3, 60),
+}
 ROUNDS = 2
-PENALTY = 3.0
-CLOSE, SAMPLED = 15, 0.1  # candidates always kept at a pick, and the share kept of the other wrong ones
-DIRECT, TIE = len(Direct._fields), len(Tie._fields)
+SETTINGS = SearchSettings()
+NAMES = Weights.names()
+ZERO = Weights.from_array(np.zeros(len(NAMES)))
+SHRINK = np.array([0.01 if "bias" in name else 4 if name.startswith("match") else 1.5 for name in NAMES])
 
 
-class Candidate(NamedTuple):
-    direct: Array
-    links: Array
-    """A row of tie and hop signals for each link to it."""
-    gold: bool
-    weight: float
+def fitted_on(questions: QuestionSet) -> list[Case]:
+    """The first questions of 2wiki and of `company`, and every other one of the rest."""
+    step = 1 if questions.name in ("2wiki", "company") else 2
+    return questions.cases[::step][: SETS[questions.name][1]]
 
 
-def flat(weights: Weights) -> Array:
-    return np.concatenate(weights, dtype=float)
+def gather(questions: QuestionSet, weights: Weights) -> list[Examples]:
+    cases = fitted_on(questions)
+    weight = 100 * SETS[questions.name][0] / len(cases)
+    return [examples(questions.view, case, SETTINGS, weights, weight) for case in cases]
 
 
-def shaped(values: Array) -> Weights:
-    rest = iter(values.round(2).tolist())
-    return Weights(*(kind(*islice(rest, len(kind._fields))) for kind in (Direct, Tie, Hop)))
+def fit(
+    seen: Mapping[str, list[Examples]],
+    start: Weights,
+    corpus_out: str = "",
+    signals_out: Collection[str] = (),
+) -> Weights:
+    corpus = corpus_out.removesuffix("-analysts")
+    kept = [each for name, own in seen.items() if name.removesuffix("-analysts") != corpus for each in own]
+    left_out = np.isin(NAMES, list(signals_out))
+    start, shrink = Weights.from_array(start.to_array() * ~left_out), np.where(left_out, 1e6, SHRINK)
+    return fit_walk(kept, fit_match(kept, start, ZERO, shrink), ZERO, shrink)
 
 
-def candidates(view: View, case: Case, weights: Weights, count: float) -> Iterator[Candidate]:
-    settings, rng = SearchSettings(), np.random.default_rng(len(case.query.text))
-    walk = Walk(view, case.query, view.nearest(case.query.vector, settings.candidates), settings, weights)
-    gold: list[bool] = []
-    for _ in range(PICKS):
-        for node in view.nodes(walk.pool.refs[len(gold) :].tolist()).values():
-            gold.append(any(place.document_id in case.gold for place in node.occurrences))
-        options = walk.options()
-        direct = np.column_stack(np.broadcast_arrays(*options.direct))
-        ties = np.array([lead.tie for lead in walk.leads]).reshape(-1, TIE)[options.leads]
-        links = np.column_stack([ties, *np.broadcast_arrays(*options.hop)])
-        close = (options.odds >= np.sort(options.odds)[-CLOSE]) | gold
-        for row in np.flatnonzero((close | (rng.random(len(close)) < SAMPLED)) & np.isfinite(options.odds)):
-            weight = count if close[row] else count / SAMPLED
-            yield Candidate(direct[row], links[options.rows == row], gold[row], weight)
-        walk.pick(options)
+def recall(questions: QuestionSet, weights: Weights) -> float:
+    def ranked(case: Case) -> list[str]:
+        walk, found = Walk(questions.view, case.query, SETTINGS, weights), dict[str, None]()
+        for pick in walk.ranked():
+            by_chunk = questions.name == ANALYSTS
+            found[walk.pool.node(pick.row).id if by_chunk else walk.pool.document_id(pick.row)] = None
+            if len(found) == questions.depth:
+                break
+        return list(found)
 
-
-def fit(seen: list[Candidate], start: Weights) -> Weights:
-    direct, links = np.array([c.direct for c in seen]), np.concatenate([c.links for c in seen])
-    gold, weight = np.array([c.gold for c in seen]), np.array([c.weight for c in seen])
-    targets = np.repeat(np.arange(len(seen)), [len(c.links) for c in seen])
-    penalty = np.full(len(flat(start)), PENALTY)
-    penalty[[0, DIRECT]] = 0  # the two biases
-
-    def loss(values: Array) -> tuple[float, Array]:
-        unlinked, linked = direct @ values[:DIRECT], links @ values[DIRECT:]
-        best = np.full(len(seen), -np.inf)
-        np.maximum.at(best, targets, linked)
-        odds = np.logaddexp(unlinked, best)
-        slope = weight * (expit(odds) - gold)
-        wins = linked == best[targets]
-        share = wins / np.maximum(np.bincount(targets, wins, len(seen)), 1)[targets]
-        by_link = (slope * np.exp(best - odds))[targets] * share
-        gradient = np.concatenate([slope * np.exp(unlinked - odds) @ direct, by_link @ links])
-        total = weight @ (np.logaddexp(0, odds) - gold * odds)
-        return total + penalty @ values**2 / 2, gradient + penalty * values
-
-    return shaped(minimize(loss, flat(start), jac=True, method="L-BFGS-B", options={"maxiter": 200}).x)
+    return 100 * fmean(questions.recall(ranked(case), case) for case in questions.cases)
 
 
 def main() -> None:
-    args = parser(__doc__).parse_args()
+    options = parser(__doc__)
+    options.add_argument("--ablate", action="store_true")
+    args = options.parse_args()
     with ExitStack() as stack:
-        sets = {name: stack.enter_context(question_set(args, name, tuning=QUESTIONS)) for name in SETS}
-        weights = WEIGHTS
+        sets = {name: stack.enter_context(question_set(args, name)) for name in [*SETS, "obliqa"]}
+        weights = DEFAULTS
         for _ in range(ROUNDS):
-            seen = [
-                candidate
-                for name, (view, cases) in sets.items()
-                for case in cases
-                for candidate in candidates(view, case, weights, SETS[name])
-            ]
+            seen = {name: gather(sets[name], weights) for name in SETS}
             weights = fit(seen, weights)
-    print(f"WEIGHTS = {weights!r}")
+        print(f"DEFAULTS = {weights!r}\n")
+        rows = {
+            "fitted on all": [recall(each, weights) for each in sets.values()],
+            "fitted on the others": [recall(each, fit(seen, weights, name)) for name, each in sets.items()],
+        }
+        for signal in NAMES if args.ablate else ():
+            without = fit(seen, weights, signals_out=[signal])
+            rows[f"without `{signal}`"] = [recall(each, without) for each in sets.values()]
+    print_table(["Recall@5", *sets], [[label, *(f"{r:.1f}" for r in row)] for label, row in rows.items()])
 
 
 if __name__ == "__main__":

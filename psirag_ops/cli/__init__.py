@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import typer
 
-from psirag_ops.cli import ask, context, evaluate, query, refresh, serve, tree
+from psirag_ops.cli import ask, context, evaluate, query, refresh, serve, tree, tune
 from psirag_ops.cli.options import placed
 from psirag_ops.cli.output import err, plain
 from psirag_ops.errors import PsiragError
@@ -28,6 +28,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "ask": ask.ask,
     "tree": tree.tree,
     "eval": evaluate.evaluate,
+    "tune": tune.tune,
     "serve": serve.serve,
     "mcp": serve.mcp,
     "status": query.status,

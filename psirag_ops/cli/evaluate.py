@@ -35,7 +35,9 @@ def evaluate(
     ablate: Annotated[
         bool, Option("--ablate", help="Also answer without query reorganisation, and with one search.")
     ] = False,
-    save: Annotated[str, Option(metavar="DIR", help="Where answers are kept for a rerun.")] = "eval-answers",
+    save: Annotated[
+        str | None, Option(metavar="DIR", help="Keep answers for a rerun here, not in the index's folder.")
+    ] = None,
     where: options.Where = None,
     groups: options.Groups = None,
     as_json: options.Json = False,
@@ -58,10 +60,12 @@ def evaluate(
     sections = {"llm": {"url": llm_url, "model": llm_model}, "search": {"preset": preset}}
     with (
         place.open(**sections) as opened,
-        opened.store.view(scope) as view,
+        opened.view(groups or (), where) as view,
     ):
         llm, search = opened.settings.llm, opened.settings.search
         searches = {mode: override(search, {"mode": mode}) for mode in modes or [search.mode]}
+        work = opened.settings.index
+        saved = Folder.at(save) if save else Folder.at(work) / "answers" if work else None
         if answers := answers or ablate or bool(llm_url):
             require_server(llm)
         if absent := absent_gold(view, data):
@@ -77,9 +81,7 @@ def evaluate(
             _show_retrieval(retrieved)
         for label, settings, variant in _variants(searches, agent, ablate) if answers else ():
             with progress.bar("answers", count) as advance:
-                answered[label] = score_answers(
-                    view, scope, data, llm, settings, variant, Folder.at(save), advance
-                )
+                answered[label] = score_answers(view, scope, data, llm, settings, variant, saved, advance)
         if as_json:
             print_json(
                 {"version": view.manifest.version, "absent_gold": len(absent)} | _json(retrieved, answered)

@@ -33,7 +33,9 @@ def search(
         within = " > ".join(filter(None, [hit.title, hit.section, f"page {hit.page}" if hit.page else ""]))
         heading = plain(f"{rank}. {hit.document_id or f'abstract, layer {hit.layer}'}", "bold")
         out.print(heading + plain(f"  {within}  {hit.score:.2f}", "dim"))
-        for line, style in (one_line(hit.text, hit.title, _SNIPPET), ""), (hit.via, "cyan"):
+        copies = ", ".join(dict.fromkeys(place.document_id for place in hit.places))
+        also = copies and f"also in {copies}{', and more' if hit.more_places else ''}"
+        for line, style in (one_line(hit.text, hit.title, _SNIPPET), ""), (hit.via, "cyan"), (also, "dim"):
             if line:
                 wrapped = textwrap.fill(
                     line, min(out.width, 110), initial_indent="   ", subsequent_indent="   "

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from statistics import fmean
@@ -77,7 +77,7 @@ def score_answers(
     llm: LlmSettings,
     search: SearchSettings,
     options: AgentOptions,
-    saved: Folder,
+    saved: Folder | None,
     advance: "Advance" = lambda _: None,
 ) -> AnswerScores:
     """`scope` is that of `view`. An answer in `saved` is used only if all that shaped it is the same."""
@@ -86,18 +86,21 @@ def score_answers(
         raise InputError(f"no question of {dataset.name} has a gold answer; list them in metadata.answers")
     setup = _identity(view, scope, llm, search, options)
     texts = {digest(setup, question.text): question.text for question in questions}
-    cache = Cache(saved / setup[:12], SAVED)
-    missing = {key: texts[key] for key in cache.missing(texts)}
+    cache = saved and Cache(saved / setup[:12], SAVED)
+    done = {row["question"]: row for row in cache.get(texts).to_pylist()} if cache else {}
+    missing = {key: text for key, text in texts.items() if text not in done}
     advance(len(dataset.questions) - len(missing))
     errors: list[ReplyError] = []
-    with cache.writer() as writer, closing(_ask_all(view, missing, llm, search, options)) as results:
-        for key, answer in results:
+    with ExitStack() as stack:
+        writer = stack.enter_context(cache.writer()) if cache else None
+        for key, answer in stack.enter_context(closing(_ask_all(view, missing, llm, search, options))):
             if isinstance(answer, ReplyError):
                 errors.append(answer)
             else:
-                writer.add(pa.Table.from_pylist([_row(key, texts[key], answer)], SAVED))
+                done[texts[key]] = _row(key, texts[key], answer)
+                if writer:
+                    writer.add(pa.Table.from_pylist([done[texts[key]]], SAVED))
             advance(1)
-    done = {row["question"]: row for row in cache.get(texts).to_pylist()}
     if not done:
         raise ReplyError(f"no question was answered: {errors[0]}")
     rows = [done.get(question.text, {"answer": None, "documents": []}) for question in questions]

@@ -10,6 +10,12 @@ from psirag_ops.store.protocol import Ranking, View
 _MOST_ROOTS = 5000
 
 
+def by_vector(view: View, vector: Floats, settings: SearchSettings) -> Ranking:
+    """The candidates that the vector search brings to `hybrid` and `auto`."""
+    reached = descend(view, vector, settings.candidates, settings) if settings.vectors == "tree" else None
+    return view.nearest(vector, settings.candidates) if reached is None else reached
+
+
 def descend(view: View, vector: Floats, k: int, settings: SearchSettings) -> Ranking | None:
     """The best `k` of the chunks that the beam reaches, or None where the store's own search does better."""
     manifest = view.manifest

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from psirag_ops.search.descent import descend
-from psirag_ops.search.fusion import by_rank, by_score, found_by
+from psirag_ops.search.descent import by_vector, descend
+from psirag_ops.search.fusion import by_rank, found_by
+from psirag_ops.search.match import relevance
+from psirag_ops.search.pool import first_pool
 from psirag_ops.search.query import MAX_K, Query
 from psirag_ops.search.results import KEYWORDS, VECTORS, Result, best, deepening, results
+from psirag_ops.search.weights import Weights
 from psirag_ops.settings.search import Mode, SearchSettings
 from psirag_ops.store.protocol import Ranking, View
 
-_LONGEST_QUESTION = 256  # distinct terms; more is a text to match, with no hops to follow
+_CHUNKS_PER_EXTRACT = 4
 
 
 def _dense(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
@@ -29,36 +32,47 @@ def _tree(view: View, query: Query, settings: SearchSettings) -> Iterator[Result
 
 
 def _hybrid(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
-    dense, keyword = _candidates(view, query, settings), view.matching(query.terms, settings.candidates)
     if settings.fusion == "rrf":
-        fused = by_rank(dense, keyword)
+        dense, keyword = (
+            by_vector(view, query.vector, settings),
+            view.matching(query.terms, settings.candidates),
+        )
+        via = found_by(dense, keyword)
+        yield from (result._replace(via=via(result.ref)) for result in results(by_rank(dense, keyword), ""))
     else:
-        fused = by_score(dense, keyword, settings.candidates, query.literacy)
-    via = found_by(dense, keyword)
-    yield from (result._replace(via=via(result.ref)) for result in results(fused, ""))
+        pool, via = first_pool(view, query, settings)
+        shares = np.exp(relevance(pool, Weights.of(view.manifest).match)) if len(pool.refs) else pool.cosines
+        for row in np.argsort(-shares, kind="stable").tolist():
+            ref = int(pool.refs[row])
+            yield Result(ref, float(shares[row]), via(ref), None, pool.node(row))
     yield from _dense(view, query, settings)
 
 
 def _auto(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
     from psirag_ops.search.auto.walk import Walk  # its patterns take a while to compile
 
-    if len(query.terms) > _LONGEST_QUESTION:
-        yield from _hybrid(view, query, settings)
-    elif len((dense := _candidates(view, query, settings)).refs):
-        yield from Walk(view, query, dense, settings).results()
-        yield from _dense(view, query, settings)
-
-
-def _candidates(view: View, query: Query, settings: SearchSettings) -> Ranking:
-    reached = (
-        descend(view, query.vector, settings.candidates, settings) if settings.vectors == "tree" else None
-    )
-    return view.nearest(query.vector, settings.candidates) if reached is None else reached
+    yield from Walk(view, query, settings, Weights.of(view.manifest)).results()
+    yield from _dense(view, query, settings)
 
 
 def _collapsed(view: View, query: Query, settings: SearchSettings) -> Iterator[Result]:
     def rank(depth: int) -> Ranking:
-        both = view.nearest(query.vector, depth), view.nearest(query.vector, depth, kind="abstracts")
+        chunks, abstracts = (
+            view.nearest(query.vector, depth),
+            view.nearest(query.vector, depth, kind="abstracts"),
+        )
+        manifest = view.manifest
+        if (
+            len(chunks.refs)
+            and manifest.format > 1
+            and (manifest.writer, manifest.builder) == ("extractive", "psi")
+        ):
+            # An extract's vector is a centroid, whose cosines run higher than a chunk's.
+            beside = (
+                np.minimum(_CHUNKS_PER_EXTRACT * np.arange(1, len(abstracts.refs) + 1), len(chunks.refs)) - 1
+            )
+            abstracts = Ranking(abstracts.refs, np.minimum(abstracts.scores, chunks.scores[beside]))
+        both = chunks, abstracts
         return best(np.concatenate([r.refs for r in both]), np.concatenate([r.scores for r in both]), depth)
 
     return deepening(rank, VECTORS)

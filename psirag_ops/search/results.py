@@ -11,7 +11,7 @@ from psirag_ops.search.hits import Link
 from psirag_ops.store.nodes import Node
 from psirag_ops.store.protocol import Ranking
 
-VECTORS, KEYWORDS = "vector search", "keywords"
+VECTORS, KEYWORDS, NAMED = "vector search", "keywords", "named in the question"
 _FIRST_DEPTH = 40
 
 
@@ -22,6 +22,8 @@ class Result(NamedTuple):
     link: Link | None = None
     node: Node | None = None
     """If it has been read already."""
+    pinned: bool = False
+    """It ranks for a reason that its text does not show, so a reranker leaves it where it is."""
 
 
 def best(refs: Ints, scores: Floats, k: int | None = None) -> Ranking:

@@ -4,20 +4,23 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from psirag_ops.errors import InputError
-from psirag_ops.search.hits import Hit, Hits, node_hits
+from psirag_ops.search.hits import Hit, Hits, node_hit
 from psirag_ops.search.modes import MODES
 from psirag_ops.search.query import Query, check_k
 from psirag_ops.search.rerank import relevance
-from psirag_ops.search.results import Result, in_order
+from psirag_ops.search.results import NAMED, Result, in_order
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.store.nodes import Node
-from psirag_ops.store.protocol import View
+from psirag_ops.store.protocol import PLACES_READ, View
+
+_LOOK_AHEAD = 5  # results read past the last hit, where its copies under other titles would be
+_SHORTEST_COPY = 80  # characters; a shorter text, like "None.", means what its heading makes of it
 
 
 def search(view: View, query: str, k: int, settings: SearchSettings) -> Hits:
     """The best `k` hits. Raises `InputError` for an empty or oversized query, or a bad `k`."""
     check_k(k)
-    return hits_for(view, Query(query, view.manifest.encoder), k, settings)
+    return hits_for(view, Query.of(query, view), k, settings)
 
 
 def search_many(view: View, queries: Iterable[str], k: int, settings: SearchSettings) -> list[Hits]:
@@ -25,7 +28,7 @@ def search_many(view: View, queries: Iterable[str], k: int, settings: SearchSett
     check_k(k)
     if isinstance(queries, str):
         raise InputError("search_many takes a list of queries; use search for one")
-    checked = [Query(query, view.manifest.encoder) for query in queries]
+    checked = [Query.of(query, view) for query in queries]
     if settings.mode != "bm25":
         Query.encode_together(checked)
     return [hits_for(view, query, k, settings) for query in checked]
@@ -38,24 +41,46 @@ def hits_for(view: View, query: Query, k: int, settings: SearchSettings) -> Hits
         head = _read(view, list(islice(found, settings.rerank)))
         found = in_order(chain(_reranked(settings.reranker, query, head), found))
     hits: list[Hit] = []
-    batch = k
+    ranks: dict[str, int] = {}
+    batch = k + _LOOK_AHEAD
     while len(hits) < k and (wanted := list(islice(found, batch))):
         for result, node in _read(view, wanted):
-            hits += node_hits(node, result.score, result.via, result.link)
-            if len(hits) >= k:
-                break
+            rank = ranks.setdefault(_wording(node), len(hits))
+            if rank == len(hits) or result.via.startswith(NAMED):
+                hits.append(node_hit(node, result.score, result.via, result.link))
+            else:
+                hits[rank] = hits[rank].also_at(node.occurrences)
         batch = min(2 * batch, 1000)
     return Hits(hits[:k], view.manifest.version)
+
+
+def _wording(node: Node) -> str:
+    """The same for chunks that differ only in their titles, headings and layout."""
+    passage = "" if node.layer else node.passage(node.occurrences[0])
+    return (
+        " ".join(passage.replace("#", "").replace("*", "").split())
+        if len(passage) >= _SHORTEST_COPY
+        else node.id
+    )
 
 
 def _read(view: View, found: list[Result]) -> list[tuple[Result, Node]]:
     """Without the chunks of which no single occurrence is in scope."""
     unread = [result.ref for result in found if result.node is None]
-    nodes = view.nodes(unread) if unread else {}
+    nodes = view.nodes(unread, PLACES_READ) if unread else {}
     return [(result, node) for result in found if (node := result.node or nodes.get(result.ref))]
 
 
 def _reranked(model: str, query: Query, head: list[tuple[Result, Node]]) -> Iterator[Result]:
-    scores = relevance(model, query.text, [node.text for _, node in head]) if head else []
-    for score, (result, node) in sorted(zip(scores, head, strict=True), key=lambda pair: -pair[0]):
-        yield result._replace(score=score, node=node, via=f"{result.via}, reranked")
+    """The reranker reads each chunk alone, and cannot see why a link leads to it."""
+    free = [result._replace(node=node) for result, node in head if not result.pinned]
+    texts = [node.text for result, node in head if not result.pinned]
+    scores = relevance(model, query.text, texts) if texts else []
+    ordered = iter(sorted(zip(scores, free, strict=True), key=lambda pair: -pair[0]))
+    score = max(scores, default=1.0)
+    for result, node in head:
+        if result.pinned:
+            yield result._replace(score=score, node=node)
+        else:
+            score, moved = next(ordered)
+            yield moved._replace(score=score, via=f"{moved.via}, reranked")

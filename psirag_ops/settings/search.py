@@ -33,7 +33,7 @@ class SearchSettings(Section):
     descent: Literal["centroids", "abstracts"] = "centroids"
     """What a descent scores a node by: the mean of its children's vectors, or its abstract's own."""
     fusion: Literal["scores", "rrf"] = "scores"
-    """How `hybrid` merges its two rankings: by weighted scores, or by reciprocal rank."""
+    """How `hybrid` merges its two rankings: by the fitted match, or by reciprocal rank."""
     reranker: str | None = None
     """A sentence-transformers cross-encoder, by name or folder, that reorders the best results."""
     rerank: int = Field(20, ge=1, le=1000)

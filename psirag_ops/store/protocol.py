@@ -13,7 +13,7 @@ from psirag_ops.store.scope import Scope
 Kind = Literal["chunks", "abstracts"]
 BM25_K1, BM25_B = 1.2, 0.75
 PLACES_READ = 22
-"""Occurrences of a chunk that a search reads: a hit's own, 20 to list, and one to show that there are more."""
+"""Occurrences of a chunk that a search reads: a hit's own, 20 to list, and one to show if there are more."""
 
 
 class Ranking(NamedTuple):
@@ -57,8 +57,8 @@ class View(Protocol):
     def encoder_file(self) -> Path | None:
         """A local copy of the converted encoder that was published with the version, if one was."""
 
-    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
-        """The `k` highest cosines; with `among`, exactly, and of those refs only."""
+    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
+        """The `k` highest cosines."""
 
     def matching(self, terms: Sequence[str], k: int, *, kind: Kind = "chunks") -> Ranking:
         """The `k` highest BM25 scores (Lucene's formula, each distinct term once) above zero."""
@@ -69,11 +69,8 @@ class View(Protocol):
     def evidence(self, refs: Ints, vector: Floats, crowd: Ints, k: int) -> Evidence:
         """Of the chunks `refs`, and of the `k` in `crowd` that are nearest to `vector`."""
 
-    def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
-        """What each distinct term (a column) adds to each chunk's BM25 score (a row); zeros out of scope."""
-
-    def linked(self, keys: Collection[int], limit: int) -> Mapping[int, Ints]:
-        """The chunks that hold each link key. A key that none hold, or more than `limit`, is left out."""
+    def linked(self, limits: Mapping[int, int]) -> Mapping[int, Ints]:
+        """The chunks that hold each link key. A key that none hold, or more than its limit, is left out."""
 
     def branches(
         self, parents: Ints | None, vector: Floats | None = None, *, centroids: bool = True

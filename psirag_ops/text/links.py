@@ -11,11 +11,12 @@ from psirag_ops.text.clauses import own_numbers
 from psirag_ops.text.names import FOLDER_PAGES, mentions, openings, plain
 from psirag_ops.text.terms import terms
 
-VERSION = 6  # raise it when the same text would give other keys, here or in the modules that find names
+VERSION = 7  # raise it when the same text would give other keys, here or in the modules that find names
 
 _QUALIFIER = re.compile(r"[(（][^()（）]*[)）]\s*$")
 _FILE = re.compile(r".*\w\.[a-z]{2,5}")
 _WORD_BREAK = re.compile(r"[/_]|(?<=[a-z]{2})(?=[A-Z][a-z])")
+_PADDING = re.compile(r"(?:(?<=[^\W\d])|(?<=[^\W\d][ _-]))0+(?=\d)")
 _FOLDERS_READ = 3
 
 
@@ -73,6 +74,7 @@ def document_names(document_id: str, title: str, source: str) -> dict[str, str]:
         names += [file, _stem(file), *(f"{folder}/{file}" for folder in folders[-1:])]
         if _stem(file).lower() in FOLDER_PAGES:
             names += folders[-1:]
+    names += [_PADDING.sub("", name) for name in names if "0" in name]  # pep-0632 is PEP 632
     return {form: name for name in reversed(names) if len(form := plain(name)) > 1}
 
 

@@ -84,24 +84,24 @@ def mentions(text: str) -> dict[str, Name]:
 
 
 def phrases(text: str, *, cased: bool) -> dict[str, Name]:
-    """Words in a row that could be a title. If `cased`, only short ones may start in lower case."""
+    """Words in a row that could be a title. If `cased`, none starts in lower case."""
     matches = list(_WORD.finditer(text))
     words = [fold(match[0]) for match in matches]
     lower = [cased and match[0][0].islower() for match in matches]
-    minor = [small and word in STOP_WORDS for word, small in zip(words, lower, strict=True)]
     found: dict[str, Name] = {}
     for path in _PATH.finditer(text) if "/" in text else ():
         name = plain(unquote(path[0]))
         found.setdefault(name, Name(name, *path.span(), Form.PATH))
     for first, match in enumerate(matches):
-        if minor[first]:
+        if lower[first]:
             continue
-        name, most = "", 3 if lower[first] else 7 if cased else MAX_WORDS
-        for last in range(first, min(first + most, len(words))):
+        name = ""
+        for last in range(first, min(first + (7 if cased else MAX_WORDS), len(words))):
             name += words[last]
-            if first == last and (lower[first] or name in STOP_WORDS or len(name) == 1):
+            if first == last and (name in STOP_WORDS or len(name) == 1):
                 continue
-            if not minor[last] and name not in found and not name.isdigit():
+            minor = lower[last] and words[last] in STOP_WORDS
+            if not minor and name not in found and not name.isdigit():
                 found[name] = Name(name, match.start(), matches[last].end(), Form.PHRASE)
     return found
 

@@ -8,7 +8,7 @@ from psirag_ops.cli import app
 from psirag_ops.errors import InputError, UnavailableError
 from psirag_ops.llm.errors import ReplyError
 from tests.agent.support import NO_ANSWER, answer, may_search, search
-from tests.support.corpus import sample_documents
+from tests.support.corpus import psirag, sample_documents
 from tests.support.scripted import Error
 
 GOLD = {f"code{number}x": [f"d{number}"] for number in range(8)}
@@ -31,6 +31,15 @@ def run(corpus, labelled, tmp_path):
         return json.loads(CliRunner().invoke(app, command, env=env, catch_exceptions=False).stdout)
 
     return run
+
+
+def test_answers_are_saved_in_the_index_where_gc_clears_them(scripted, build, labelled):
+    corpus, server = build({"d0": "The pump has code0x."}), scripted(right)
+    model = "--llm-url", server.url, "--llm-model", server.model
+    psirag("eval", labelled({"code0x": ["d0"]}), "--index", corpus.folder, "--mode", "bm25", *model)
+    assert list((corpus.folder / "answers").rglob("*.parquet"))
+    psirag("gc", "--index", corpus.folder)
+    assert not list((corpus.folder / "answers").rglob("*.parquet"))
 
 
 def test_wrong_missing_and_failed_answers_all_count(scripted, run):

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.company import company
 from psirag_ops.search import search
-from psirag_ops.search.auto.leads import MAX_MENTIONS
+from psirag_ops.search.auto.postings import MAX_MENTIONS
 from psirag_ops.settings.search import SearchSettings
 from tests.support.corpus import sample_documents
 
@@ -123,9 +123,9 @@ def test_calls_to_the_store_are_few_and_do_not_grow_with_the_candidates(index):
     with index.view() as view:
         question = "Which film has the director who was born first, Salt Road or The Long Winter?"
         search(Counting(), question, 5, SearchSettings(candidates=200))
-    del calls["manifest"]
-    assert calls["matching"] == 1
-    assert calls.total() <= 6 + 4 * 6 + 1
+    del calls["manifest"], calls["encoder_file"]
+    assert calls.keys() == {"linked", "nearest", "keywords", "evidence"}
+    assert calls.total() <= 4 + 2 * 2
 
 
 def test_documents_without_titles_link_by_codes_files_and_people(build):
@@ -139,3 +139,12 @@ def test_documents_without_titles_link_by_codes_files_and_people(build):
 
     with build(documents).open() as index:
         assert recall() > 0.85 > 0.6 > recall(hops=0)
+
+
+def test_a_reranker_leaves_a_linked_hit_in_its_place(index):
+    question = "Where was the director of Salt Road born?"
+    hits = index.search(question, 2, reranker="cross-encoder/ms-marco-MiniLM-L6-v2")
+    assert [(hit.document_id, hit.via.endswith("reranked")) for hit in hits] == [
+        ("Salt Road", True),
+        ("Ilse Marten", False),
+    ]

@@ -62,6 +62,7 @@ def count(index):
         (
             Breadth.FACT,
             "Who founded the supplier of part X-200?|Who sang the theme song of Goldfinger?|the"
+            "|What is PEP 632 about?|What's budget.xlsx about?"
             "|Who is the main character of Dune?|When did the talks resume?|华沙有多少人口",
         ),
     ],
@@ -90,7 +91,7 @@ def test_it_fills_its_budget_with_exact_slices_and_no_repeats(index, count, ques
 
 def test_a_fact_gets_the_hits_of_a_search_and_a_copy_is_one_piece(index):
     pieces = index.context(FACTUAL, 300).pieces
-    assert [piece.id for piece in pieces[:4]] == list(dict.fromkeys(h.id for h in index.search(FACTUAL, 5)))
+    assert [piece.id for piece in pieces[:4]] == [hit.id for hit in index.search(FACTUAL, 4)]
     assert {piece.layer for piece in pieces} == {0}
     assert [piece.sources for piece in pieces if "code7x" in piece.text] == [("copy", "d7")]
 

@@ -82,17 +82,36 @@ def test_a_longer_list_only_adds_to_a_shorter_one(index, mode):
 @every_mode
 def test_k_beyond_the_corpus_gives_everything(index, mode):
     hits = index.search("code7x harbour pump", MAX_K, mode=mode)
-    assert sum(not hit.layer for hit in hits) == COUNT + 4 or mode == "bm25"
+    assert sum(not hit.layer for hit in hits) == COUNT + 2 or mode == "bm25"
     assert json.loads(json.dumps(hits.to_json()))["version"] == 1
 
 
 @pytest.mark.parametrize("mode", ["auto", "dense", "tree", "bm25", "hybrid"])
-def test_a_chunk_is_a_hit_in_each_document_that_holds_it(index, mode):
-    hits = index.search("harbour crane", 3, mode=mode)
-    assert [(hit.document_id, hit.text, hit.start) for hit in hits] == [
-        (f"copy{n}", COPIED, 0) for n in range(3)
+def test_copies_take_one_place_and_are_listed(index, mode):
+    first, *others = index.search("harbour crane", 3, mode=mode)
+    assert (first.document_id, first.text, first.start) == ("copy0", COPIED, 0)
+    assert ([place.document_id for place in first.places], first.more_places) == (["copy1", "copy2"], False)
+    assert COPIED not in [hit.text for hit in others]
+
+
+def test_boilerplate_under_other_titles_and_many_copies_take_one_place_each(build):
+    notice = (
+        "This message is confidential. If it is not meant for you, delete it and tell the sender at once."
+    )
+    documents = [
+        *({"id": f"mail{n}", "title": f"Subject {n}", "text": notice} for n in range(4)),
+        *({"id": f"team{n:02}/crane.md", "text": COPIED, "team": n} for n in range(60)),
+        *sample_documents(10),
     ]
-    assert len(index.search("harbour crane", 2, mode=mode)) == 2
+    with build(documents).open() as index:
+        first, second = index.search("confidential message", 2)
+        assert {first.document_id, *(at.document_id for at in first.places)} == {f"mail{n}" for n in range(4)}
+        assert second.text != notice
+        (crane,) = index.search("harbour crane", 1)
+        assert (len(crane.places), crane.more_places) == (20, True)
+        (crane,) = index.search("harbour crane", 1, where="team=50")
+        assert (crane.document_id, crane.places) == ("team50/crane.md", ())
+        assert ids(index.search("What is in team55/crane.md?", 1)) == ["team55/crane.md"]
 
 
 @pytest.mark.parametrize("mode", ["auto", "bm25", "hybrid"])

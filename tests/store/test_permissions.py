@@ -94,7 +94,7 @@ def check_callers(corpus, records, rng):
             query = f"{rng.choice(hidden)['text']} Holdings"
             for mode in ("dense", "tree", "bm25", "hybrid", "auto"):
                 hits = index.search(query, len(names), mode=mode, **caller)
-                assert {hit.document_id for hit in hits} == names, mode
+                assert {at.document_id for hit in hits for at in (hit, *hit.places)} == names, mode
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -102,13 +102,45 @@ def test_no_response_has_a_word_of_a_hidden_document_and_no_readable_one_is_lost
     """One corpus serves all seeds, so each also shows that the last one's readers are gone."""
     rng = random.Random(seed)
     records = with_readers(documents(random.Random(0)), rng)
-    corpus.refresh(records, partition_by="readers" if seed == 2 else None)
+    corpus.refresh(records, partition_by="readers" if seed == 2 else None, confirmed=True)
     check_callers(corpus, records, rng)
 
 
 def test_a_rollback_keeps_the_latest_readers(corpus):
     rng = random.Random(9)
-    corpus.refresh(with_readers(documents(random.Random(0)), rng))
-    corpus.refresh(latest := with_readers(documents(random.Random(1)), rng))
+    corpus.refresh(with_readers(documents(random.Random(0)), rng), confirmed=True)
+    corpus.refresh(latest := with_readers(documents(random.Random(1)), rng), confirmed=True)
     roll_back(corpus.settings())
     check_callers(corpus, latest, rng)
+
+
+def test_hidden_documents_change_no_hit_and_no_score(corpus):
+    """They define the question's acronym, share its words and links, and hold a copy under a telling name."""
+    rng = random.Random(4)
+    public = [*documents(rng)[:30], {"id": "leave.md", "text": "Paid time off is thirty days a year."}]
+    hidden = [
+        {"id": "glossary.md", "text": "Staff earn Paid Time Off (PTO). Northwinda Holdings pays for it."},
+        {"id": "plans/layoffs-2031.md", "title": public[3]["title"], "text": public[3]["text"]},
+        *(
+            {"id": f"h{n}", "text": f"Layoffs at the {TOPICS[n]} works. See ticket OPS-100."}
+            for n in range(5)
+        ),
+    ]
+    questions = [
+        "How much PTO is there?",
+        "What is in layoffs-2031.md?",
+        "Which pump seal layoffs does ticket OPS-100 name?",
+        "What is the latest invoice of Northwinda Holdings?",
+    ]
+
+    def answers(records):
+        corpus.refresh(records, confirmed=True)
+        with corpus.open() as index:
+            found = [index.search(text, 8, mode=mode) for text in questions for mode in ("auto", "hybrid")]
+        return [
+            [(hit.document_id, hit.via, hit.places, round(hit.score, 3)) for hit in hits] for hits in found
+        ]
+
+    alone = answers(public)
+    assert answers([*public, *(record | {"readers": ["board"]} for record in hidden)]) == alone
+    assert answers([*public, *hidden]) != alone

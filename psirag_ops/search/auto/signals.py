@@ -1,28 +1,30 @@
-"""The evidence that a chunk is needed for an answer, and what each piece of it weighs.
+"""The evidence that a chunk is needed for an answer, beyond how well it matches the question.
 
 A chunk's odds are those of its `Direct` signals, plus those of the best link that leads to it: the link's own
-`Tie` and the `Hop` along it. Each is a weighted sum in log odds. `benchmarks/fit_auto.py` fits the weights.
+`LinkSignals` and the `Hop` along it. Each is a weighted sum in log odds.
 """
 
 from collections.abc import Iterable
 from operator import mul
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
-Signal = float | NDArray[Any]
+from psirag_ops.search.match import Signal
 
 
 class Direct(NamedTuple):
     """A chunk against the question. "Open" is what the chunks picked so far have not covered."""
 
     bias: Signal
-    similarity: Signal
-    """1 for the best of the vector search, 0 for its last candidate."""
-    open_terms: Signal
-    """Its BM25 score on the open terms, as a share of the best."""
-    own_term: Signal
-    """Its best open term, as far as no other candidate has that term."""
+    relevance: Signal
+    """Its share of the match among all candidates (log odds)."""
+    remaining: Signal
+    """The share that the picks have left to the others (log)."""
+    open_terms_named: Signal
+    """How much better it matches the open terms than all, once a pick is one that the question names."""
+    open_terms_long: Signal
+    """The same, as far as the question is long. A short one that names nothing wants no variety."""
+    own_code: Signal
+    """Its best open term with a digit, as far as no other candidate has that term."""
     named: Signal
     """The question names its subject, and no pick is about that yet."""
     named_words: Signal
@@ -35,7 +37,7 @@ class Direct(NamedTuple):
     """Of the question: a long one needs more chunks."""
 
 
-class Tie(NamedTuple):
+class LinkSignals(NamedTuple):
     """A name in a picked chunk, the anchor, that other chunks hold."""
 
     bias: float
@@ -43,7 +45,7 @@ class Tie(NamedTuple):
     """They are about the name, and do not just mention it."""
     to_named_subject: float
     """And the anchor writes it as a name, not as any phrase."""
-    fame: float
+    mention_count: float
     """And this many chunks mention it (log)."""
     own_subject: float
     """And the anchor is about it too."""
@@ -56,70 +58,30 @@ class Tie(NamedTuple):
     """The words before it echo the question, as "directed by" does "director"."""
     position: float
     """How far into the anchor it stands (log)."""
+    listed: float
+    """It is one of this many links, as in a table of contents (log)."""
 
 
 class Hop(NamedTuple):
-    """A chunk at the far end of a tie."""
+    """A chunk at the far end of a link."""
 
-    similarity: Signal
+    relevance: Signal
     open_terms: Signal
     all_terms: Signal
     """Its whole BM25 score: a chunk that repeats the anchor adds nothing."""
     open_share: Signal
     length: Signal
     lead: Signal
-    """Its share of the relevance among the tie's holders (log)."""
+    """Its share of the relevance among the chunks that the link leads to (log)."""
     anchor: Signal
     """The anchor's own probability (log)."""
     depth: Signal
     """Links that led to the anchor."""
     spent: Signal
     """Picks that the anchor has led to already."""
-
-
-class Weights(NamedTuple):
-    direct: Direct
-    tie: Tie
-    hop: Hop
+    named_anchor: Signal
+    """The question names the anchor, or the start of its chain, and so starts from it."""
 
 
 def weigh(signals: Iterable[Signal], weights: Iterable[Signal]) -> Any:
     return sum(map(mul, signals, weights))
-
-
-WEIGHTS = Weights(
-    direct=Direct(
-        bias=-11.31,
-        similarity=4.46,
-        open_terms=2.59,
-        own_term=3.82,
-        named=0.47,
-        named_words=1.58,
-        mentions=1.15,
-        open_share=2.1,
-        length=1.04,
-    ),
-    tie=Tie(
-        bias=-4.29,
-        to_subject=1.3,
-        to_named_subject=2.02,
-        fame=-1.3,
-        own_subject=-4.86,
-        one_word=-1.47,
-        nested=-1.05,
-        in_question=-1.86,
-        introduced=1.22,
-        position=-0.96,
-    ),
-    hop=Hop(
-        similarity=1.55,
-        open_terms=2.96,
-        all_terms=-1.47,
-        open_share=2.88,
-        length=1.17,
-        lead=1.35,
-        anchor=1.55,
-        depth=-0.41,
-        spent=-1.42,
-    ),
-)

@@ -23,6 +23,8 @@ _ASKS_FOR_OVERVIEW = regex.compile(
       |总结|總結|概括|概述|综述|概要|摘要|主题|主題(?!歌)|主要内容|要点|要約|まとめ|テーマ|요약""",
     regex.VERBOSE,
 )
+# A question about one numbered thing or one file, like "What is PEP 632 about?"
+_LOOKS_UP = regex.compile(r"\W*what(?:.s| is| was) .{0,60}(?:\d|\w\.[a-z]{2,5})\S* about\W*")
 _NAMES_NO_SUBJECT = regex.compile(
     rf"""\b(?:{_OVERVIEWED}|all|whole|entire|every\w*|full|main|key|major|general|important|brief\w*|short
       |quick\w*|please|give|write|provide|tell|list|show|describe|can|us|across|here|made|up|most|some|s
@@ -46,7 +48,7 @@ class Breadth(Enum):
 
 def breadth_of(question: str) -> Breadth:
     rest, cues = _ASKS_FOR_OVERVIEW.subn(" ", fold(question))
-    if not cues:
+    if not cues or _LOOKS_UP.fullmatch(fold(question)):
         return Breadth.FACT
     subject = set(regex.findall(r"\w+", _NAMES_NO_SUBJECT.sub(" ", rest))) - STOP_WORDS
     return Breadth.SUBJECT if subject else Breadth.WHOLE

@@ -41,7 +41,7 @@ def context(
         raise InputError(f"max_tokens must be a whole number from 1 to {MAX_TOKENS:,}")
     if widen not in (None, *get_args(Widen)):
         raise InputError(f"cannot widen to {widen!r}; choose children or parents")
-    query, batch = Query(question, view.manifest.encoder), max_tokens // _USUAL_PIECE + 4
+    query, batch = Query.of(question, view), max_tokens // _USUAL_PIECE + 4
     breadth = breadth_of(query.text) if settings.mode == "auto" else Breadth.FACT
     packing = Packing(query.encoder.tokenizer, max_tokens)
 

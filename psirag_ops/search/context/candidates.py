@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from psirag_ops.search.context.pieces import read_nodes
-from psirag_ops.search.hits import Hit, node_hits
+from psirag_ops.search.hits import Hit, node_hit
 from psirag_ops.search.query import MAX_K, Query
 from psirag_ops.search.run import hits_for
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.store.nodes import Node
-from psirag_ops.store.protocol import View
+from psirag_ops.store.protocol import PLACES_READ, View
 
 Widen = Literal["children", "parents"]
 
@@ -32,11 +32,8 @@ def searched(view: View, query: Query, first: int, settings: SearchSettings) -> 
 def nearest_abstracts(view: View, query: Query, k: int) -> list[Hit]:
     refs, scores = (column.tolist() for column in view.nearest(query.vector, k, kind="abstracts"))
     nodes = view.nodes(refs)
-    return [
-        hit
-        for ref, score in zip(refs, scores, strict=True)
-        for hit in node_hits(nodes[ref], score, "abstract on the question's subject")
-    ]
+    via = "abstract on the question's subject"
+    return [node_hit(nodes[ref], score, via) for ref, score in zip(refs, scores, strict=True)]
 
 
 def from_the_top(view: View, query: Query, batch: int) -> Iterator[list[Hit]]:
@@ -48,7 +45,7 @@ def from_the_top(view: View, query: Query, batch: int) -> Iterator[list[Hit]]:
         hits: list[Hit] = []
         while heap and len(hits) < batch:
             _, _, node = heapq.heappop(heap)
-            hits += node_hits(node, node.size / total, "overview, from the top of the tree")
+            hits.append(node_hit(node, node.size / total, "overview, from the top of the tree"))
             for child in read_nodes(view, set(node.children) - seen).values():
                 heapq.heappush(heap, (-child.size, child.id, child))
             seen.update(node.children)
@@ -64,12 +61,12 @@ def widened(view: View, query: Query, hits: Sequence[Hit], widen: Widen) -> list
         related = {
             refs[hit.id]: _best_children(view, query, refs[hit.id], _CHILDREN) for hit in hits if hit.layer
         }
-    nodes = view.nodes(list({ref for others in related.values() for ref in others}))
+    nodes = view.nodes(list({ref for others in related.values() for ref in others}), PLACES_READ)
     via = "parent of the piece before" if widen == "parents" else "child of an abstract before"
     wide = []
     for hit in hits:
         others = [nodes[ref] for ref in related.pop(refs[hit.id], []) if ref in nodes]
-        wide += [hit, *(other for node in others for other in node_hits(node, hit.score, via))]
+        wide += [hit, *(node_hit(node, hit.score, via) for node in others)]
     return wide
 
 
@@ -88,4 +85,4 @@ def _tops(view: View, query: Query) -> list[Node]:
         parents = view.parents(list(climbing))
         tops |= climbing - parents.keys()
         climbing = {parent for above in parents.values() for parent in above.tolist()}
-    return list(view.nodes(list(tops)).values())
+    return list(view.nodes(list(tops), PLACES_READ).values())

@@ -7,7 +7,7 @@ from typing import Any
 
 from psirag_ops.search.hits import Hit
 from psirag_ops.store.nodes import Node
-from psirag_ops.store.protocol import View
+from psirag_ops.store.protocol import PLACES_READ, View
 
 MAX_SOURCES = 10
 _NAMED_SOURCES = 3  # in the text, where each costs tokens
@@ -22,8 +22,8 @@ class Piece(Hit):
         return super().to_json() | {"sources": list(self.sources)}
 
     def render(self, number: int) -> str:
+        more = ", …" if len(self.sources) > _NAMED_SOURCES else ""
         if self.layer:
-            more = ", …" if len(self.sources) > _NAMED_SOURCES else ""
             source = f"Abstract of {', '.join(self.sources[:_NAMED_SOURCES])}{more}"
             label = f"{source}: {'; '.join(self.keywords)}" if self.keywords else source
         else:
@@ -34,23 +34,26 @@ class Piece(Hit):
                 self.page and f"page {self.page}",
             ]
             label = " > ".join(dict.fromkeys(str(place) for place in places if place))
+            if self.sources[1:]:
+                label += f" (also in {', '.join(self.sources[1:_NAMED_SOURCES])}{more})"
         return f"[{number}] {' '.join(label.split())}\n{self.text}"
 
 
 def to_pieces(view: View, hits: Sequence[Hit]) -> list[Piece]:
     """One piece for each distinct node, in order."""
-    places: dict[str, list[Hit]] = {}
+    distinct: dict[str, Hit] = {}
     for hit in hits:
-        places.setdefault(hit.id, []).append(hit)
+        distinct.setdefault(hit.id, hit)
     beneath = _documents_beneath(view, [hit.id for hit in hits if hit.layer])
     return [
-        Piece(**vars(found[0]), sources=beneath.get(node) or _first(hit.document_id for hit in found))
-        for node, found in places.items()
+        Piece(**vars(hit), sources=beneath.get(node) or _first(at.document_id for at in (hit, *hit.places)))
+        for node, hit in distinct.items()
     ]
 
 
 def read_nodes(view: View, ids: Collection[str]) -> Mapping[str, Node]:
-    return {node.id: node for node in view.nodes(list(view.refs(ids).values())).values()} if ids else {}
+    nodes = view.nodes(list(view.refs(ids).values()), PLACES_READ) if ids else {}
+    return {node.id: node for node in nodes.values()}
 
 
 def _documents_beneath(view: View, abstracts: Sequence[str]) -> dict[str, tuple[str, ...]]:

@@ -55,18 +55,6 @@ class Bm25(NamedTuple):
             np.add.at(scores, self.postings.rows[span], self.weights[span])
         return scores
 
-    def term_scores(self, terms: Sequence[str], rows: Ints) -> Floats:
-        """A row for each term."""
-        keys = list(map(hash63, terms))
-        spans, wanted = self.postings.spans(keys), rows.astype(np.int32)
-        scores = np.zeros((len(keys), len(wanted)), np.float32)
-        for own, key in zip(scores, keys, strict=True):
-            if span := spans.get(key):
-                holders = self.postings.rows[span]
-                places = holders[:-1].searchsorted(wanted)
-                np.multiply(self.weights[span][places], holders[places] == wanted, out=own)
-        return scores
-
 
 class _Block(NamedTuple):
     """The lists of one batch of texts, in narrow integers, since all blocks are held at once."""

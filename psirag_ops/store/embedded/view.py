@@ -38,9 +38,9 @@ class EmbeddedView:
     def encoder_file(self) -> Path | None:
         return self._files.encoder_file()
 
-    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
-        files, refs, count = self._files, self._candidates(kind, among), 2 * k + 100
-        if among is None and len(refs) > max(_EXACT_ROWS, count):
+    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
+        files, refs, count = self._files, self._in_scope[kind], 2 * k + 100
+        if len(refs) > max(_EXACT_ROWS, count):
             refs = shortlist(files.codes, files.signs, vector, files.rows(kind), refs, count)
         return top(_cosines(files.vectors[refs], vector), k, refs)
 
@@ -59,9 +59,9 @@ class EmbeddedView:
         return self.matching(terms, k), idf(counts, chunks)
 
     def evidence(self, refs: Ints, vector: Floats, crowd: Ints, k: int) -> Evidence:
-        crowd = self._candidates("chunks", crowd)
+        crowd = self._chunks(crowd)
         nearest = top(_cosines(self._files.vectors[crowd], vector), k, crowd).refs
-        wanted = self._candidates("chunks", np.concatenate([refs, nearest])).tolist()
+        wanted = self._chunks(np.concatenate([refs, nearest])).tolist()
         terms = {
             ref: row["terms"]
             for ref, row in zip(wanted, self._files.nodes.take(wanted, ["terms"]), strict=True)
@@ -80,12 +80,7 @@ class EmbeddedView:
             lambda at: copied.get(kept[at]) or self.nodes([kept[at]], PLACES_READ)[kept[at]],
         )
 
-    def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
-        scores: Floats = self._files.terms["chunks"].term_scores(terms, refs) * self._visible[refs]
-        return scores.T
-
-    def linked(self, keys: Any, limit: int | None = None) -> Mapping[int, Ints]:
-        limits = keys if limit is None else dict.fromkeys(keys, limit)
+    def linked(self, limits: Mapping[int, int]) -> Mapping[int, Ints]:
         links, found = self._files.links, {}
         everything = len(self._in_scope["chunks"]) == self.manifest.leaves
         for key, span in links.spans(limits).items():
@@ -139,11 +134,10 @@ class EmbeddedView:
     def _occurrence_column(self) -> pa.ChunkedArray:
         return self._files.nodes.whole["occurrences"]
 
-    def _candidates(self, kind: Kind, among: Ints | None) -> Ints:
-        if among is None:
-            return self._in_scope[kind]
-        rows, refs = self._files.rows(kind), np.unique(np.asarray(among, np.int64))
-        return self._admit(refs[(refs >= rows.start) & (refs < rows.stop)])
+    def _chunks(self, refs: Ints) -> Ints:
+        """The distinct chunks in scope among `refs`, ascending."""
+        distinct = np.unique(np.asarray(refs, np.int64))
+        return self._admit(distinct[(distinct >= 0) & (distinct < self.manifest.leaves)])
 
     def _admit(self, refs: Ints) -> Ints:
         return refs[self._visible[refs]]

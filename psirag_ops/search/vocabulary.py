@@ -16,7 +16,7 @@ _WORDS_READ = 100
 _LEAST = 0.1  # enough to order what BM25 does not find
 
 
-def literacy(tokenizer: "Tokenizer", query: str) -> float:
+def vocabulary_coverage(tokenizer: "Tokenizer | None", query: str) -> float:
     """1 for a query in a language that the encoder knows, down to 0.1 for another script or a bare code."""
     words = [word[:40] for word in _WORD.findall(query[: 20 * _WORDS_READ]) if not word.isdigit()]
     known = [_known(tokenizer, word) for word in words]
@@ -26,10 +26,10 @@ def literacy(tokenizer: "Tokenizer", query: str) -> float:
 
 
 @lru_cache(maxsize=50_000)
-def _known(tokenizer: "Tokenizer", word: str) -> float:
+def _known(tokenizer: "Tokenizer | None", word: str) -> float:
     if any(map(str.isdigit, word)):
         return 0.0
-    if _is_multilingual(tokenizer):
+    if tokenizer is None or _is_multilingual(tokenizer):
         return 1.0
     if not word.isascii():
         return 0.0
