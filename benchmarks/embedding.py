@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -88,21 +89,30 @@ def main():
         rows, baseline, exact = [], None, None
         for name, passages, queries in contenders:
             asked = queries(questions if args.every == 1 else questions[:8])  # warms it up, too
+            began = time.process_time()
             seconds, vectors = timed(lambda passages=passages: passages(texts))
             baseline, exact = (seconds, vectors) if baseline is None else (baseline, exact)
             recall = f"{recall_at_5(dataset, corpus, vectors, asked):.1f}" if args.every == 1 else ""
-            speed = f"{seconds:.1f}", f"{tokens / seconds:,.0f}", f"{baseline / seconds:.2f}"
+            speed = f"{seconds:.1f}", f"{time.process_time() - began:.1f}", f"{baseline / seconds:.2f}"
             rows.append([name, *speed, f"{np.vecdot(vectors, exact).mean():.4f}", recall])
-        print_table(["encoder", "seconds", "tokens/s", "speed-up", "mean cosine", "Recall@5"], rows)
+        print_table(["encoder", "seconds", "CPU seconds", "speed-up", "mean cosine", "Recall@5"], rows)
         if not args.whole:
             return
 
         place = ("--index", f"{scratch}/index", "--embed-model", args.model)
+        before = sum(os.times()[2:4])
         seconds, _, report = psirag("index", source(args.data, args.set), *place, "--json")
     stages, share = report["seconds"], seconds / (baseline * all_tokens / tokens)
     print_table(
-        ["whole `psirag index`, s", "of stock `encode`", *stages],
-        [[f"{seconds:.1f}", f"{share:.2f}", *(f"{value:.1f}" for value in stages.values())]],
+        ["whole `psirag index`, s", "CPU seconds", "of stock `encode`", *stages],
+        [
+            [
+                f"{seconds:.1f}",
+                f"{sum(os.times()[2:4]) - before:.1f}",
+                f"{share:.2f}",
+                *(f"{value:.1f}" for value in stages.values()),
+            ]
+        ],
     )
 
 
