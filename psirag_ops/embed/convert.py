@@ -26,7 +26,12 @@ def convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
     if not _is_known(model, info):
         return None
     with limit_threads(1):  # on a busy machine, its threads mostly wait for each other
-        return _convert(model, info)
+        try:
+            return _convert(model, info)
+        except MemoryError:
+            raise
+        except Exception:  # a variant with other parts, or with shapes that the runtime refuses
+            return None
 
 
 def _convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
