@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm AS query
 
 WORKDIR /opt/psirag
 RUN --mount=type=bind,target=/src \
-    pip install --no-cache-dir --constraint /src/query/constraints.txt "/src/query[serve,postgres,s3]" \
+    pip install --no-cache-dir --no-compile --constraint /src/query/constraints.txt "/src/query[serve,postgres,s3]" \
     && useradd --create-home --uid 1000 psirag
 USER psirag
 CMD ["psirag", "serve", "--host", "0.0.0.0", "--port", "8000"]
