@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Any, NamedTuple, TypeVar
@@ -27,7 +28,7 @@ _REUSED_SHARE = 0.25  # of the memory limit; a child that keeps more after its j
 _CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP}
 
 _idle: list["_Child"] = []
-_time_limit = 0.0  # set only in the child
+_time_limit = _restarted = 0.0  # set only in the child
 
 
 class Limits(NamedTuple):
@@ -67,7 +68,9 @@ def run_isolated(
 
 def report_progress() -> None:
     """For a parser to call after each page of a long file. It starts the time limit anew."""
-    if _time_limit:
+    global _restarted
+    if _time_limit and (now := time.monotonic()) - _restarted > _time_limit / 100:  # saves system calls
+        _restarted = now
         _set_timers(_time_limit)
 
 
@@ -180,14 +183,14 @@ def serve() -> None:
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
             work, jobs, _time_limit = pickle.load(sys.stdin.buffer)
+            _set_timers(_time_limit)
             for job in jobs:
-                report_progress()
                 for result in work(job):
-                    _set_timers(0)  # waiting for the parent to read is not the parser's time
                     _send(results, result)
                     report_progress()
-                _set_timers(0)
                 _send(results, None)
+                report_progress()
+            _set_timers(0)
         except MemoryError:
             os._exit(1)
         except Exception as error:
