@@ -30,9 +30,8 @@ class Quantiser(NamedTuple):
 
     @classmethod
     def of(cls, sample: Floats) -> "Quantiser":
-        sample = (sample if len(sample) else np.zeros((1, sample.shape[1]), np.float32))[
-            :, :_CODED_DIMENSIONS
-        ]
+        sample = sample if len(sample) else np.zeros((1, sample.shape[1]), np.float32)
+        sample = sample[:, :_CODED_DIMENSIONS]
         return cls(sample.mean(axis=0), sample.std(axis=0) + np.float32(1e-6))
 
     @classmethod
@@ -104,20 +103,20 @@ class Codes:
 
     def shortlist(self, vector: Floats, length: int, among: Mask | None) -> Ints:
         """The keys of the `length` vectors that seem nearest. The high bits choose, and both bits rank."""
-        places = np.arange(len(self.keys)) if among is None else np.flatnonzero(among)
-        if len(places) <= length:
-            return self.keys[places]
+        among = np.ones(len(self.keys), bool) if among is None else among
+        if (count := np.count_nonzero(among)) <= length:
+            return self.keys[among]
         centre, spread = self._high.centre, self._high.spread
         vector = vector[: len(centre)]
         along = vector @ centre / (centre @ centre + 1e-12)  # that part of the query is scored exactly
-        if len(places) > (chosen := max(10 * math.isqrt(len(places)), 8 * length, _LEAST_CHOSEN)):
+        if count > (chosen := max(10 * math.isqrt(count), 8 * length, _LEAST_CHOSEN)):
             distances = self._high.distances(vector + (1 - along) * centre, slice(None))
-            distances = distances if among is None else distances[places]
-            places = places[distances <= np.partition(distances[::8], chosen // 8 - 1)[chosen // 8 - 1]]
+            sample = np.sort(distances[::8][among[::8]], kind="stable")
+            among = among & (distances <= sample[: chosen // 8].max(initial=0))
+        places = np.flatnonzero(among)
         weights = np.pad((vector - along * centre) * spread, (0, -len(centre) % 64))
         by_byte = np.append(2 * weights, weights).reshape(-1, 8) @ _BYTE_BITS
         codes = np.hstack([self._high.words[:, places].T, self._low[places]]).copy().view(np.uint8)
-        scores = (
-            by_byte.take(codes + 256 * np.arange(len(by_byte))).sum(axis=1) + along * self._central[places]
-        )
+        scores = by_byte.take(codes + 256 * np.arange(len(by_byte))).sum(axis=1)
+        scores += along * self._central[places]
         return self.keys[np.sort(places[np.argpartition(-scores, min(length, len(places) - 1))[:length]])]
