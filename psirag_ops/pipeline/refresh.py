@@ -180,6 +180,7 @@ def _perform(run: Run, names: list[str]) -> None:
         if not run.folder.exists(REPORT):
             with run.progress.timed(stage.timed_as):
                 pkgutil.resolve_name(f"{__package__}.{stage.function}")(run, *stage.arguments)
+            run.release_tables()
 
 
 def _scan(run: Run) -> Difference:

@@ -153,6 +153,11 @@ class Run:
     def release_vectors(self) -> None:
         self._loaded.clear()
 
+    def release_tables(self) -> None:
+        """Between stages, so that the memory of one is not added to the next one's."""
+        vars(self).pop("before", None)
+        pa.default_memory_pool().release_unused()
+
     def leaf_texts(self, leaves: pa.Table) -> pa.ChunkedArray:
         """The embedded text of each row of `leaves`, which has the LEAVES schema."""
         return chunk_texts(self.chunks, leaves)
