@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from benchmarks.common import encoder_for, indexed, parser, print_table, timed
 from psirag_ops import Index
-from psirag_ops.checks import great
+from psirag_ops.checks import gx
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.folder import Folder
 from psirag_ops.pipeline.checks import Stage, check, check_stores, quality
@@ -22,7 +22,7 @@ def main() -> None:
     args = arguments.parse_args()
     import pandas  # noqa: F401 - a refresh has it loaded already
 
-    print(f"Importing Great Expectations: {timed(great.version)[0]:.1f} s\n")
+    print(f"Importing Great Expectations: {timed(gx.version)[0]:.1f} s\n")
     rows = []
     for name in args.sets:
         folder = indexed(args, name)
@@ -34,7 +34,7 @@ def main() -> None:
         steps = [partial(check, run, stage) for stage in get_args(Stage)]
         steps += [partial(check_stores, run, 1, {"store": 1}), partial(quality, run)]
         for evaluator, installed in ("Great Expectations", True), ("Arrow", False):
-            with patch.object(great, "installed", return_value=installed):
+            with patch.object(gx, "installed", return_value=installed):
                 seconds = [timed(step)[0] for step in steps]
             rows.append(
                 [name, f"{live.chunks:,}", evaluator, *(f"{s:.2f}" for s in [*seconds, sum(seconds)])]

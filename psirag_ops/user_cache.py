@@ -32,7 +32,7 @@ def is_whole(path: Path) -> bool:
     """Whether a file exists, and still has the content that `content_name` named it for."""
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem  # type: ignore[arg-type]
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem
     except (OSError, ValueError):
         return False
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from psirag_ops.checks.cached import has_text
-from psirag_ops.checks.suite import Holds, Suite, Unique
+from psirag_ops.checks.suite import IsTrue, Suite, Unique
 
 
 def abstract_suite(tree: pa.Table, abstracts: pa.Table, remedy: str) -> Suite:
@@ -26,11 +26,11 @@ def abstract_suite(tree: pa.Table, abstracts: pa.Table, remedy: str) -> Suite:
         "abstracts",
         pa.table(facts),
         [
-            Holds("every inner node has an abstract", "written"),
+            IsTrue("every inner node has an abstract", "written"),
             Unique("no node has two abstracts", "id"),
-            Holds("every abstract belongs to a node", "in_tree"),
-            Holds("no abstract is empty", "has_text"),
-            Holds("every abstract names its writer", "has_writer"),
+            IsTrue("every abstract belongs to a node", "in_tree"),
+            IsTrue("no abstract is empty", "has_text"),
+            IsTrue("every abstract names its writer", "has_writer"),
         ],
         remedy,
     )

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from psirag_ops.arrays import Ints, prefixes, rows_of
 from psirag_ops.checks.cached import has_text, measure
-from psirag_ops.checks.suite import Between, Holds, Suite, Unique
+from psirag_ops.checks.suite import Between, IsTrue, Suite, Unique
 from psirag_ops.engine.protocol import Engine
 from psirag_ops.work.cache import Cache
 
@@ -20,17 +20,17 @@ def chunk_suites(
         Suite(
             "documents",
             pa.table({"id": documents["id"], "chunked": pc.is_in(documents["content"], chunks["content"])}),
-            [Unique("document ids are unique", "id"), Holds("every document has a chunk", "chunked")],
+            [Unique("document ids are unique", "id"), IsTrue("every document has a chunk", "chunked")],
             remedy,
         ),
         Suite(
             "chunks",
             chunks.append_column("has_leaf", [rows_of(prefixes(chunks["id"]), texts) >= 0]),
             [
-                Holds("no chunk is empty", "has_text"),
+                IsTrue("no chunk is empty", "has_text"),
                 Between(f"every chunk has 1 to {max_tokens:,} tokens", "tokens", 1, max_tokens),
-                Holds("every chunk's offsets span a part of its text", "offsets_fit"),
-                Holds("every chunk has a leaf", "has_leaf"),
+                IsTrue("every chunk's offsets span a part of its text", "offsets_fit"),
+                IsTrue("every chunk has a leaf", "has_leaf"),
             ],
             remedy,
         ),
@@ -39,7 +39,7 @@ def chunk_suites(
             leaves.select(["id", "content"]).append_column(
                 "has_chunk", pc.is_in(leaves["text_key"], chunks["id"])
             ),
-            [Unique("leaf ids are unique", "id"), Holds("every leaf is a chunk of the corpus", "has_chunk")],
+            [Unique("leaf ids are unique", "id"), IsTrue("every leaf is a chunk of the corpus", "has_chunk")],
             remedy,
         ),
     ]

@@ -6,26 +6,26 @@ from dataclasses import dataclass
 import orjson
 
 from psirag_ops.folder import Folder
-from psirag_ops.store.manifest import Record
+from psirag_ops.store.manifest import Frozen
 
 PAGE = "report.md"
 STAGES = ("chunks", "vectors", "tree", "abstracts", "stores")
 
 
-class Row(Record):
+class Row(Frozen):
     id: str
     value: bool | int | float | str
     documents: tuple[str, ...]
 
 
-class Outcome(Record):
+class Outcome(Frozen):
     meaning: str
     column: str
     failed: int
     rows: tuple[Row, ...]
 
 
-class SuiteResult(Record):
+class SuiteResult(Frozen):
     suite: str
     evaluator: str
     rows: int

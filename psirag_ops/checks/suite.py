@@ -28,14 +28,14 @@ class Between:
 
 
 @dataclass(frozen=True)
-class Holds:
+class IsTrue:
     """A column of booleans is true in every row."""
 
     meaning: str
     column: str
 
 
-Expectation = Unique | Between | Holds
+Expectation = Unique | Between | IsTrue
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Verdict:
     """The first `NAMED_ROWS` of those that failed."""
 
 
-def judge_with_arrow(suite: Suite) -> list[Verdict]:
+def validate_with_arrow(suite: Suite) -> list[Verdict]:
     """For installations without Great Expectations, which must not publish a bad version either."""
     failing = [_failing(expectation, suite.facts[expectation.column]) for expectation in suite.expectations]
     return [Verdict(len(rows), rows[:NAMED_ROWS].tolist()) for rows in failing]
@@ -76,5 +76,5 @@ def _failing(expectation: Expectation, column: pa.ChunkedArray) -> Ints:
         case Between(low=low, high=high):
             values = column.to_numpy()
             return np.flatnonzero((values < low) | (values > (np.inf if high is None else high)))
-        case Holds():
+        case IsTrue():
             return np.flatnonzero(~column.to_numpy())

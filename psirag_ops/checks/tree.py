@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from psirag_ops.arrays import Ints, Mask
-from psirag_ops.checks.suite import Between, Expectation, Holds, Suite, Unique
+from psirag_ops.checks.suite import Between, Expectation, IsTrue, Suite, Unique
 from psirag_ops.settings.tree import TreeSettings
 
 _REMEDY = "run `psirag index` again; if the same rows fail, report it as a bug, with this report"
@@ -49,12 +49,12 @@ def tree_suite(leaves: pa.Table, tree: pa.Table, limits: TreeSettings, *, one_pa
     most, budget = limits.max_children, limits.max_child_tokens
     expectations: list[Expectation] = [
         Unique("node ids are unique", "id"),
-        Holds("every node is reachable from its partition's root", "reachable"),
-        Holds("every inner node has a child", "has_children"),
-        Holds("every child exists", "children_exist"),
-        Holds("no node lists a child twice", "children_distinct"),
-        Holds("children are in their parent's partition", "one_partition"),
-        Holds("a node is one layer above its highest child", "layered"),
+        IsTrue("every node is reachable from its partition's root", "reachable"),
+        IsTrue("every inner node has a child", "has_children"),
+        IsTrue("every child exists", "children_exist"),
+        IsTrue("no node lists a child twice", "children_distinct"),
+        IsTrue("children are in their parent's partition", "one_partition"),
+        IsTrue("a node is one layer above its highest child", "layered"),
         Between(f"no node has over {most:,} children", "children", 0, most),
         Between(f"no node's children have over {budget:,} tokens", "child_tokens", 0, budget),
     ]

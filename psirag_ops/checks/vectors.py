@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from psirag_ops.checks.cached import measure
-from psirag_ops.checks.suite import Between, Holds, Suite
+from psirag_ops.checks.suite import Between, IsTrue, Suite
 from psirag_ops.engine.protocol import Engine
 from psirag_ops.work.cache import Cache, lookup
 from psirag_ops.work.vectors import VectorCache
@@ -32,9 +32,9 @@ def vector_suite(name: str, engine: Engine, vectors: VectorCache, nodes: pa.Tabl
         name,
         pa.table(facts),
         [
-            Holds("every text has a vector", "embedded"),
+            IsTrue("every text has a vector", "embedded"),
             Between(f"every vector has {width:,} dimensions", "width", width, width),
-            Holds("every vector is finite", "finite"),
+            IsTrue("every vector is finite", "finite"),
             Between("every vector has unit length", "norm", 1 - _TOLERANCE, 1 + _TOLERANCE),
         ],
         f"remove the cache {vectors.cache.folder} and run `psirag index` again; "

@@ -139,7 +139,7 @@ def _words_read(client: Embeddings) -> tuple[int, bool]:
 
     def overflows(words: int) -> bool:
         vector = embed(words)
-        return vector is None or (longest is not None and vector @ longest > SAME_TEXT)
+        return vector is None or (longest is not None and float(vector @ longest) > SAME_TEXT)
 
     size, shorter = _LEAST_TOKENS, None
     while (longest := embed(size)) is not None and (shorter is None or shorter @ longest <= SAME_TEXT):

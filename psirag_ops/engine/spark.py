@@ -23,7 +23,7 @@ with needs_extra("spark"):
     from pyspark.sql import SparkSession
 
     from psirag_ops.engine.spark_session import start_session
-    from psirag_ops.engine.spark_worker import OUTCOME, Job, SharedRows, unpack
+    from psirag_ops.engine.spark_worker import OUTCOME, SharedRows, SparkJob, unpack
 
 _JOB_TASKS = 64  # one job's results meet in the driver's JVM, under spark.driver.maxResultSize
 _AHEAD = 4  # tasks submitted for each slot, so that one slow task leaves no slot idle
@@ -113,7 +113,7 @@ class SparkEngine:
                 workers = self.workers
                 size = min(workers, _JOB_TASKS)
                 while start < len(tasks) and len(running) * size < _AHEAD * workers:
-                    running.append(threads.submit(self._run, Job.of(stage, tasks[start : start + size])))
+                    running.append(threads.submit(self._run, SparkJob.of(stage, tasks[start : start + size])))
                     start += size
                 yield from unpack(running[0].result())
                 running.popleft()
@@ -127,7 +127,7 @@ class SparkEngine:
                 with suppress(Py4JError, ConnectionError):
                     context.cancelJobsWithTag(tag)
 
-    def _run(self, job: Job) -> pa.Table:
+    def _run(self, job: SparkJob) -> pa.Table:
         count = len(job.tasks)
         return self.session.range(count, numPartitions=count).mapInArrow(job.run, OUTCOME).toArrow()
 

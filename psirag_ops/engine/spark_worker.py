@@ -36,7 +36,7 @@ class SharedRows:
 
 
 @dataclass(frozen=True)
-class Job:
+class SparkJob:
     """A stage and some of its tasks. They stay pickled until the threads that they import are limited."""
 
     stage: bytes

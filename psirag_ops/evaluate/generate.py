@@ -33,8 +33,8 @@ class _Written(BaseModel):
 
 def write_questions(view: View, llm: LlmSettings, count: int, advance: "Advance" = lambda _: None) -> Dataset:
     """At most `count`. Each one's gold document is the one that it was written from."""
-    refs = layers(view).get(0, [])
-    sampled = view.nodes(random.Random(0).sample(list(refs), min(3 * count, len(refs))), 1).values()
+    refs = [int(ref) for ref in layers(view).get(0, ())]
+    sampled = view.nodes(random.Random(0).sample(refs, min(3 * count, len(refs))), 1).values()
     chunks = sorted(sampled, key=lambda node: len(node.text) < _SHORTEST_CHUNK)[:count]
     if not chunks:
         raise InputError("no document is in scope; name the groups that may read some with --as")

@@ -61,7 +61,7 @@ class Embeddings:
         for attempt in range(ATTEMPTS):
             body = {"input": inputs, "encoding_format": self._encoding}
             result = self.server.send("embeddings", body, partial(self._parse, len(inputs)))
-            if isinstance(result, _Vectors):
+            if not isinstance(result, Failure):
                 return result.rows[: len(texts)]
             if result.fault is Fault.TOO_LONG:
                 raise TooLongError(f"the text is too long for the embedding server ({result.message})")

@@ -16,7 +16,7 @@ from psirag_ops.errors import InputError, PsiragError, UnavailableError
 from psirag_ops.llm.endpoints import Endpoint, Endpoints
 from psirag_ops.llm.errors import RejectedError
 from psirag_ops.llm.meter import Meter
-from psirag_ops.llm.wire import Failure, Fault, Model, Models
+from psirag_ops.llm.wire import Failure, Fault, Models, ServedModel
 from psirag_ops.settings.llm import ServerSettings
 
 _CONNECT_SECONDS = 5.0
@@ -60,9 +60,9 @@ class Server:
         self._reached = False
         self._listing = threading.Lock()
         self._list_again = -math.inf
-        self._models: dict[Endpoint, list[Model]] = {}
+        self._models: dict[Endpoint, list[ServedModel]] = {}
 
-    def served(self) -> list[Model]:
+    def served(self) -> list[ServedModel]:
         """What each endpoint that lists the model says about it."""
         return [model for models in self._list().values() for model in models if self._is_ours(model)]
 
@@ -192,7 +192,7 @@ class Server:
         text = text.replace(self._key, "***") if self._key else text
         return Failure.of(response.status_code, text, response.headers)
 
-    def _list(self) -> Mapping[Endpoint, list[Model]]:
+    def _list(self) -> Mapping[Endpoint, list[ServedModel]]:
         """What each endpoint offers. It is asked again only if none was up, or all have refused."""
         with self._listing:
             if time.monotonic() > self._list_again:
@@ -202,7 +202,7 @@ class Server:
                 self._list_again = math.inf if self._models else time.monotonic() + _RELIST_SECONDS
             return self._models
 
-    def _ask(self, endpoint: Endpoint) -> list[Model] | None:
+    def _ask(self, endpoint: Endpoint) -> list[ServedModel] | None:
         try:
             answer = self._fetch(
                 "GET", f"{endpoint.url}/models", min(self._settings.timeout, _CONNECT_SECONDS)
@@ -223,5 +223,5 @@ class Server:
             return Failure(Fault.REJECTED, "it has another model loaded")
         return None
 
-    def _is_ours(self, model: Model) -> bool:
+    def _is_ours(self, model: ServedModel) -> bool:
         return model.id == self._model or (model.on_llama_server and model.goes_by(self._model))

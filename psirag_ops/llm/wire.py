@@ -82,7 +82,7 @@ class _LlamaMeta(BaseModel):
     n_ctx: int | None = None
 
 
-class Model(BaseModel):
+class ServedModel(BaseModel):
     id: str
     aliases: list[str] = []
     root: str | None = None
@@ -105,7 +105,7 @@ class Model(BaseModel):
 
 
 class Models(BaseModel):
-    data: list[Model]
+    data: list[ServedModel]
 
 
 class Fault(Enum):

@@ -65,12 +65,12 @@ def _best(
 
     def scored(found: tuple[Tensor, Tensor]) -> Iterator[Pairs]:
         step = _RESCORED_NUMBERS // down.shape[1]
-        for i, j in zip(found[0].split(step), found[1].split(step), strict=True):
+        for i, j in zip(torch.split(found[0], step), torch.split(found[1], step), strict=True):
             scores = (down[i].double() * across[j].double()).sum(dim=1)
             kept = scores >= floors[i]
             yield Pairs(own[i[kept].cpu().numpy()], others[j[kept].cpu().numpy()], scores[kept].cpu().numpy())
 
-    for tile in floors.isposinf().logical_not().nonzero()[:, 0].split(max(1, _TILE_SCORES // width)):
+    for tile in torch.split((~floors.isposinf()).nonzero()[:, 0], max(1, _TILE_SCORES // width)):
         if not len(tile):
             continue
         if found := candidates(tile, padded, margin(down.shape[1])):

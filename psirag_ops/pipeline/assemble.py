@@ -167,13 +167,13 @@ class Assembly:
                 keys = self.scope_keys.take(below[below >= count] - count)
                 shared += map(_shared, lookup(cache.get(keys), "key", keys).to_pylist())
                 rows = []
-                for key, own in zip(
+                for key, held in zip(
                     self.scope_keys.take(inner),
                     np.split(children.indices, children.indptr[1:-1]),
                     strict=True,
                 ):
-                    audiences, facets = zip(*(shared[at] for at in below.searchsorted(own)), strict=True)
-                    rows.append({"key": key, **scope_columns(set().union(*audiences), Facets.of_all(facets))})
+                    audiences, each = zip(*(shared[at] for at in below.searchsorted(held)), strict=True)
+                    rows.append({"key": key, **scope_columns(set().union(*audiences), Facets.of_all(each))})
                 cache.put(pa.Table.from_pylist(rows, _SCOPES))
 
 

@@ -14,11 +14,11 @@ from psirag_ops.pipeline.rows import ROW_VERSIONS
 from psirag_ops.pipeline.run import Run
 from psirag_ops.read.patterns import ReaderRules
 from psirag_ops.read.resolve import SKIPPED
-from psirag_ops.store.manifest import Changes, Definition, Record
+from psirag_ops.store.manifest import Changes, Definition, Frozen
 from psirag_ops.store.rows import document_keys
 
 
-class Difference(Record):
+class Difference(Frozen):
     settings_hash: str
     fingerprint: str
     definition: Definition

@@ -12,10 +12,10 @@ from psirag_ops.arrays import prefixes, rows_of
 from psirag_ops.checks.abstracts import abstract_suite
 from psirag_ops.checks.chunks import chunk_suites
 from psirag_ops.checks.grounding import mentions, unsupported
-from psirag_ops.checks.judge import judge
 from psirag_ops.checks.report import PAGE, Quality, describe, save_quality, save_results
 from psirag_ops.checks.suite import Between, Suite
 from psirag_ops.checks.tree import tree_suite
+from psirag_ops.checks.validate import validate
 from psirag_ops.checks.vectors import vector_suite
 from psirag_ops.errors import RefusedError
 from psirag_ops.keys import hash63
@@ -79,7 +79,7 @@ def quality(run: Run) -> Quality:
 
 
 def _enforce(run: Run, stage: str, suites: Sequence[Suite]) -> None:
-    results = [judge(suite, lambda: _documents(run)) for suite in suites]
+    results = [validate(suite, lambda: _documents(run)) for suite in suites]
     folder = run.folder / "checks"
     save_results(folder, stage, results)
     if failed := [result for result in results if result.failures]:

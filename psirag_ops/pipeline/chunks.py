@@ -53,13 +53,11 @@ def chunk(run: Run) -> None:
 
     places = _places(run, documents)
     partitions = _partitions(documents, run.settings.partition_by).take(places["document"])
-    ranks, texts = (
-        pc.rank(partitions, tiebreaker="dense").to_numpy().astype(np.int64),
-        prefixes(places["text_key"]),
-    )
-    order = np.lexsort((places["start"].to_numpy(), prefixes(places["key"]), texts, ranks))
+    ranks = pc.rank(partitions, tiebreaker="dense").to_numpy().astype(np.int64)
+    text_keys = prefixes(places["text_key"])
+    order = np.lexsort((places["start"].to_numpy(), prefixes(places["key"]), text_keys, ranks))
     places = places.append_column("partition", partitions).rename_columns({"key": "content"}).take(order)
-    first = (np.diff(ranks[order], prepend=-1) != 0) | (np.diff(texts[order], prepend=-1) != 0)
+    first = (np.diff(ranks[order], prepend=-1) != 0) | (np.diff(text_keys[order], prepend=-1) != 0)
     leaves = places.filter(first)
     ids = pa.array(map(digest, leaves["partition"].to_pylist(), leaves["text_key"].to_pylist()), pa.string())
     run.folder.write_table(

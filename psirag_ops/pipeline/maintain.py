@@ -11,19 +11,19 @@ from psirag_ops.pipeline.run import Run
 from psirag_ops.pipeline.start import started
 from psirag_ops.settings.load import Settings
 from psirag_ops.store.connect import at_home, open_publisher, server_address, work_folder
-from psirag_ops.store.manifest import Record, Status
+from psirag_ops.store.manifest import Frozen, Status
 from psirag_ops.store.publisher import Publisher
 from psirag_ops.work.layout import MARKER, OURS, RESERVE
 from psirag_ops.work.repair import salvage_caches
 
 
-class Collected(Record):
+class Collected(Frozen):
     version: int
     removed_versions: list[int]
     freed_bytes: int
 
 
-class Verified(Record):
+class Verified(Frozen):
     version: int
     damaged: list[str]
 

@@ -30,7 +30,7 @@ from psirag_ops.progress import Progress
 from psirag_ops.settings.load import Settings
 from psirag_ops.store.connect import at_home, open_publisher, work_folder
 from psirag_ops.store.home import Home
-from psirag_ops.store.manifest import Definition, Manifest, Record
+from psirag_ops.store.manifest import Definition, Frozen, Manifest
 from psirag_ops.work.layout import claim, reserve_space
 from psirag_ops.work.lease import Lease
 from psirag_ops.work.repair import salvage_caches
@@ -39,7 +39,7 @@ _BEGUN = "run.json"
 _SLACK = 0.25  # after a refresh, a cache segment is rewritten only when more of it than this is unused
 
 
-class _Begun(Record):
+class _Begun(Frozen):
     live: Manifest | None
     last: Manifest | None
     definition: Definition

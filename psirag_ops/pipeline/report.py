@@ -7,22 +7,22 @@ from psirag_ops.pipeline.changes import Difference
 from psirag_ops.pipeline.checks import quality
 from psirag_ops.pipeline.run import Run
 from psirag_ops.settings.stored import changed_settings
-from psirag_ops.store.manifest import Manifest, Record
+from psirag_ops.store.manifest import Frozen, Manifest
 
 REPORT = "report.json"
 
 
-class Skipped(Record):
+class Skipped(Frozen):
     source: str
     reason: str
 
 
-class Fallback(Record):
+class Fallback(Frozen):
     id: str
     reason: str
 
 
-class _Outcome(Record):
+class _Outcome(Frozen):
     added: int
     changed: int
     deleted: int

@@ -8,10 +8,10 @@ from psirag_ops.pipeline.maintain import maintaining
 from psirag_ops.pipeline.publish import switch
 from psirag_ops.pipeline.revoke import with_readers
 from psirag_ops.settings.load import Settings
-from psirag_ops.store.manifest import Record
+from psirag_ops.store.manifest import Frozen
 
 
-class RolledBack(Record):
+class RolledBack(Frozen):
     version: int
     """Now live: `restored` itself, or a new version with its contents if readers have changed since."""
     restored: int

@@ -40,7 +40,8 @@ class Places(NamedTuple):
         """Each leaf's occurrences, and the facets of their documents."""
         columns = (self.documents[name].to_pylist() for name in ("key", "id", "title", "source", "metadata"))
         facets = {
-            key: Facets.of(*names, orjson.loads(stored)) for key, *names, stored in zip(*columns, strict=True)
+            key: Facets.of(name, title, source, orjson.loads(stored))
+            for key, name, title, source, stored in zip(*columns, strict=True)
         }
         rows = iter(self.occurrences.to_pylist())
         for count in self.counts:

@@ -99,7 +99,7 @@ class Run:
         """Settled by the first stage that asks, and then the same for all."""
         with suppress(FileNotFoundError, ValueError):
             return EncoderInfo.model_validate_json(self.folder.read("encoder.json"))
-        embed, live = self.settings.embed, self.live and self.live.encoder
+        embed, live = self.settings.embed, self.live.encoder if self.live else None
         if not (embed.model or embed.url):  # a new index, whose sources have been read
             contents = pc.unique(self.table("documents", "content")["content"])
             sample = self.texts.get(contents.take(np.argsort(prefixes(contents))[:_SAMPLE]), ["text"])

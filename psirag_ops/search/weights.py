@@ -11,7 +11,7 @@ from psirag_ops.search.auto.signals import Direct, Hop, LinkSignals
 from psirag_ops.search.match import Match
 from psirag_ops.store.manifest import Manifest
 
-_PARTS = {"match": Match, "direct": Direct, "link": LinkSignals, "hop": Hop}
+_PARTS: dict[str, Any] = {"match": Match, "direct": Direct, "link": LinkSignals, "hop": Hop}
 
 
 class Weights(NamedTuple):

@@ -64,7 +64,7 @@ def changed_settings(before: Mapping[str, Any], after: Mapping[str, Any]) -> lis
 
 def flattened(stored: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """By dotted name. A table of the user's own, such as `read.readers`, is one value."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in stored.items():
         inner = isinstance(value, Mapping) and prefix in ("", "sources.")
         flat |= flattened(value, f"{prefix}{key}.") if inner else {prefix + key: value}

@@ -7,10 +7,10 @@ from pydantic import Field
 from psirag_ops.cas import CasValue
 from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
-from psirag_ops.store.manifest import Definition, Manifest, Record
+from psirag_ops.store.manifest import Definition, Frozen, Manifest
 
 
-class Home(Record):
+class Home(Frozen):
     corpus: str = ""
     servers: dict[str, str] = Field(default_factory=dict)
     """The settings `postgres`, `opensearch` and `name`, less passwords. Empty if the folder is the store."""

@@ -11,11 +11,11 @@ from psirag_ops.errors import PsiragError
 FORMAT = 2
 
 
-class Record(BaseModel):
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class EncoderInfo(Record):
+class EncoderInfo(Frozen):
     """Enough to load the same encoder again."""
 
     model: str
@@ -33,7 +33,7 @@ class EncoderInfo(Record):
     """A served model's vector for a fixed text, which shows when the model behind `url` has changed."""
 
 
-class Changes(Record):
+class Changes(Frozen):
     """Documents, against the previous version."""
 
     added: int = 0
@@ -41,7 +41,7 @@ class Changes(Record):
     deleted: int = 0
 
 
-class Usage(Record):
+class Usage(Frozen):
     """Work that a run did, and did not find in a cache."""
 
     embedded: int = 0
@@ -55,7 +55,7 @@ class Usage(Record):
         return Usage(**{name: count + getattr(other, name) for name, count in self})
 
 
-class Definition(Record):
+class Definition(Frozen):
     """The settings that made a version, from which a run with no settings file starts."""
 
     settings: dict[str, Any]
@@ -68,7 +68,7 @@ class Definition(Record):
     """Readers patterns that the operator has confirmed to match no document."""
 
 
-class Manifest(Record):
+class Manifest(Frozen):
     format: int = FORMAT
     version: int
     previous: int | None
@@ -121,7 +121,7 @@ class Manifest(Record):
         return cls.model_validate(fields)
 
 
-class Status(Record):
+class Status(Frozen):
     live: int
     refreshed: datetime
     """When a run last found the live version equal to the source, or made it so."""

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
-from psirag_ops.checks import great
+from psirag_ops.checks import gx
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
@@ -27,7 +27,7 @@ ENCODER = EncoderInfo(
 @pytest.fixture(params=["Great Expectations", "Arrow"])
 def evaluator(request, monkeypatch):
     if request.param == "Arrow":
-        monkeypatch.setattr(great, "installed", lambda: False)
+        monkeypatch.setattr(gx, "installed", lambda: False)
     else:
         require(find_spec("great_expectations"), "the checks extra is not installed")
     return request.param

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from psirag_ops.checks import cached, great
+from psirag_ops.checks import cached, gx
 from psirag_ops.checks.report import read_results
-from psirag_ops.checks.suite import Between, Holds, Suite, Unique, judge_with_arrow
+from psirag_ops.checks.suite import Between, IsTrue, Suite, Unique, validate_with_arrow
 from psirag_ops.errors import RefusedError
 from psirag_ops.keys import digest
 from psirag_ops.pipeline.checks import check, check_stores
@@ -171,11 +171,11 @@ def test_facts_with_gaps_are_not_accepted():
 @settings(max_examples=25)
 @given(st.lists(st.tuples(st.sampled_from("abcdefgh"), st.integers(-2, 6), st.booleans()), max_size=12))
 def test_the_two_evaluators_agree(values):
-    require(great.installed(), "the checks extra is not installed")
+    require(gx.installed(), "the checks extra is not installed")
     schema = pa.schema({"id": pa.string(), "count": pa.int64(), "fine": pa.bool_()})
     facts = pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in values], schema)
-    suite = Suite("s", facts, [Between("b", "count", 0, 4), Unique("u", "id"), Holds("h", "fine")], "")
-    assert great.judge_with_gx(suite) == judge_with_arrow(suite)
+    suite = Suite("s", facts, [Between("b", "count", 0, 4), Unique("u", "id"), IsTrue("h", "fine")], "")
+    assert gx.validate_with_gx(suite) == validate_with_arrow(suite)
 
 
 def test_great_expectations_is_not_imported_before_a_suite_runs():

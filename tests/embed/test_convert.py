@@ -138,10 +138,10 @@ def test_a_search_and_a_small_refresh_do_not_import_torch(build):
     script = """
 import sys
 from psirag_ops import Index
-from psirag_ops.checks import great
+from psirag_ops.checks import gx
 from psirag_ops.pipeline.refresh import refresh
 from psirag_ops.settings.load import Settings
-great.installed = lambda: False
+gx.installed = lambda: False
 settings = Settings.model_validate_json(sys.argv[1])
 assert refresh(settings).embedded
 print(Index.from_settings(settings).search("code20x")[0].document_id, "torch" in sys.modules)

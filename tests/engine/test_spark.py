@@ -231,13 +231,13 @@ def test_a_task_uses_the_gpu_that_spark_assigned(monkeypatch):
     from pyspark.resource import ResourceInformation
 
     from psirag_ops.embed import devices
-    from psirag_ops.engine.spark_worker import Job, unpack
+    from psirag_ops.engine.spark_worker import SparkJob, unpack
 
     monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.setattr(devices, "_kind", lambda: "cuda")
     monkeypatch.setattr(devices, "_assigned", 0)
     monkeypatch.setattr(TaskContext, "_taskContext", None)
-    task, job = TaskContext(), Job.of(lambda _: pa.table({"device": [devices.gpu()]}), [0])
+    task, job = TaskContext(), SparkJob.of(lambda _: pa.table({"device": [devices.gpu()]}), [0])
     for address in "31":  # Spark reuses a worker for tasks on different GPUs
         task._cpus, task._resources = 1, {"gpu": ResourceInformation("gpu", [address])}
         (table,) = unpack(pa.Table.from_batches(job.run([pa.record_batch({"id": [0]})])))

@@ -114,4 +114,4 @@ def example_index(build):
 @pytest.fixture
 def arrow_checks(monkeypatch):
     """Checks run as in a plain install, without Great Expectations: for tests that refresh many times."""
-    monkeypatch.setattr("psirag_ops.checks.great.installed", lambda: False)
+    monkeypatch.setattr("psirag_ops.checks.gx.installed", lambda: False)

@@ -46,7 +46,10 @@ def to_pieces(view: View, hits: Sequence[Hit]) -> list[Piece]:
         distinct.setdefault(hit.id, hit)
     beneath = _documents_beneath(view, [hit.id for hit in hits if hit.layer])
     return [
-        Piece(**vars(hit), sources=beneath.get(node) or _first(at.document_id for at in (hit, *hit.places)))
+        Piece(
+            **vars(hit),
+            sources=beneath.get(node) or _first([hit.document_id, *(at.document_id for at in hit.places)]),
+        )
         for node, hit in distinct.items()
     ]
 

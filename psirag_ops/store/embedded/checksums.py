@@ -11,12 +11,12 @@ from pydantic import ValidationError
 from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
 from psirag_ops.store.embedded.table import MappedTable, checksum
-from psirag_ops.store.manifest import Manifest, Record
+from psirag_ops.store.manifest import Frozen, Manifest
 
 NAME = "checksums.json"
 
 
-class FileSum(Record):
+class FileSum(Frozen):
     size: int
     whole: str
     batches: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class FileSum(Record):
         return cls(size=path.stat().st_size, whole=file_checksum(path), batches=tuple(map(checksum, batches)))
 
 
-class Checksums(Record):
+class Checksums(Frozen):
     files: dict[str, FileSum]
 
     @classmethod
@@ -49,4 +49,4 @@ class Checksums(Record):
 def file_checksum(path: Path) -> str:
     hasher: Any = xxhash.xxh3_64
     with path.open("rb") as file:
-        return hashlib.file_digest(file, hasher).hexdigest()
+        return str(hashlib.file_digest(file, hasher).hexdigest())

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from psirag_ops.arrays import Floats, Ints, Mask
 from psirag_ops.store.embedded.binary import BinaryVectors
 from psirag_ops.store.manifest import Manifest
-from psirag_ops.store.server.pool import Pool
+from psirag_ops.store.server.pool import Connections
 
 _CODED_DIMENSIONS = 8192  # a longer code would not fit in an index entry
 _PART_BYTES = 8 << 20
@@ -71,7 +71,7 @@ class Codes:
         self._low, self._central = codes["low"].copy(), codes["central"].copy()
 
     @classmethod
-    def read(cls, pool: Pool, table: str, pin: int, manifest: Manifest, *, chunks: bool) -> "Codes":
+    def read(cls, pool: Connections, table: str, pin: int, manifest: Manifest, *, chunks: bool) -> "Codes":
         """Format 1 stored no codes, so they are made here from its vectors."""
         kept = f"still_kept({pin})"
 

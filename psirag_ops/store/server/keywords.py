@@ -71,7 +71,7 @@ class Keywords:
         holders.update(
             (term, each["hits"]["total"]["value"]) for term, each in zip(unknown, answers, strict=False)
         )
-        counts = np.array([holders[term] for term in terms], np.float32)
+        counts = np.array([holders[term] for term in terms], np.int64)
         return _summed(answers[len(unknown) :]), idf(counts, holders[""])
 
     def _best(self, terms: Sequence[str], size: int, kind: Kind, among: Ints | None = None) -> Json:

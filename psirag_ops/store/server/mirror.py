@@ -62,7 +62,7 @@ class Mirror:
         owners = self.remove_abandoned()
         if (owner := owners.get(self._index)) and owner != self._owner:  # this database is a copy of that one
             self._index = index_name(self._name, secrets.token_hex(4))
-        marker = (self._request("GET", "/_doc/marker", **PRIMARY) or {}).get("_source")
+        marker = (self._request("GET", "/_doc/marker", None, **PRIMARY) or {}).get("_source")
         if not marker:
             self._create()
             self.name_others()

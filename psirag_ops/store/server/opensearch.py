@@ -131,7 +131,9 @@ class OpenSearch:
                 raise self._failure(200, "a reply that is not JSON") from None
             except exceptions.TransportError as error:
                 if error.status_code not in _BUSY or time.monotonic() > deadline:
-                    said = error.info.get("error", error.error) if error.info else error.error
+                    said = (
+                        error.info.get("error", error.error) if isinstance(error.info, dict) else error.error
+                    )
                     raise self._failure(int(error.status_code), said) from None
             time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 

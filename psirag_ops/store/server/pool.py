@@ -24,7 +24,7 @@ _UNPIN = "(SELECT count(pg_advisory_unlock_shared(pin)) FROM unnest(%s::bigint[]
 _LINGER = 0.2  # seconds for which a closed view's pin waits for the next view's statement to release it
 
 
-class Pool:
+class Connections:
     """Connects when first asked, and lends a connection for one statement at a time."""
 
     def __init__(self, database: Database, size: int, timeout: float) -> None:

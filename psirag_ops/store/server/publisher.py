@@ -21,7 +21,7 @@ from psirag_ops.store.server.collect import collect, remove_incomplete
 from psirag_ops.store.server.migrate import migrate
 from psirag_ops.store.server.mirror import Mirror
 from psirag_ops.store.server.opensearch import OpenSearch
-from psirag_ops.store.server.pool import Pool, Row
+from psirag_ops.store.server.pool import Connections, Row
 from psirag_ops.store.server.postgres import Connection, Database, bigints
 from psirag_ops.store.server.rows import RowWriter, write_encoder
 from psirag_ops.store.server.store import read_status
@@ -133,7 +133,7 @@ class ServerPublisher:
         """It needs no pin, since only this publisher removes versions."""
         with self._database.explained():
             found = self._find(version)
-        with closing(Pool(self._database, 4, timeout=120)) as pool:
+        with closing(Connections(self._database, 4, timeout=120)) as pool:
             yield ServerView(Version(pool, self._search, self._database.name, *found), OPERATOR)
 
     def documents(self, version: int) -> pa.Table:

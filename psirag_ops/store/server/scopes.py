@@ -45,7 +45,8 @@ def filters(scope: Scope) -> Iterator[Filter]:
 
 def refs_of(ids: Iterable[str]) -> Ints:
     """The first 63 bits, so a node has one ref in all versions and refs sort as ids do."""
-    return (np.frombuffer(bytes.fromhex("".join(ids)), ">u8")[::2] >> 1).astype(np.int64)
+    refs: Ints = (np.frombuffer(bytes.fromhex("".join(ids)), ">u8")[::2] >> 1).astype(np.int64)
+    return refs
 
 
 def group_keys(groups: Iterable[str]) -> list[int]:

@@ -11,7 +11,7 @@ from psirag_ops.store.manifest import Manifest, Status
 from psirag_ops.store.protocol import View
 from psirag_ops.store.scope import Scope
 from psirag_ops.store.server.opensearch import OpenSearch
-from psirag_ops.store.server.pool import UNPUBLISHED, Pins, Pool
+from psirag_ops.store.server.pool import UNPUBLISHED, Connections, Pins
 from psirag_ops.store.server.postgres import SCHEMA_PREFIX, Connection, Database
 from psirag_ops.store.server.view import ServerView, Version
 
@@ -27,7 +27,7 @@ class ServerStore:
         """`timeout` is the seconds that any one reply, or the wait for a connection, may take."""
         self._database = Database(postgres, name)
         self._search = OpenSearch(opensearch, timeout=timeout, patience=min(timeout, 0.5))
-        self._pool = Pool(self._database, connections, timeout)
+        self._pool = Connections(self._database, connections, timeout)
         self._pins = Pins(self._database, timeout)
         self._scoped = lru_cache(1)(partial(_views_of, self._pool, self._search, name))
 

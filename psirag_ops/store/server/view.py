@@ -24,7 +24,7 @@ from psirag_ops.store.scope import Scope
 from psirag_ops.store.server.codes import Codes
 from psirag_ops.store.server.keywords import Keywords, index_name
 from psirag_ops.store.server.opensearch import OpenSearch
-from psirag_ops.store.server.pool import Pool, Row
+from psirag_ops.store.server.pool import Connections, Row
 from psirag_ops.store.server.postgres import bigints, packed, unpack
 from psirag_ops.store.server.scopes import filters, refs_of
 from psirag_ops.user_cache import is_whole, user_cache
@@ -44,7 +44,7 @@ SHORTLIST = 120
 class Version:
     """What all scopes of a version share. The last five are its row of `versions`, and the index's token."""
 
-    pool: Pool
+    pool: Connections
     search: OpenSearch
     name: str
     step: int

@@ -5,19 +5,19 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from psirag_ops.checks import great
+from psirag_ops.checks import gx
 from psirag_ops.checks.report import Outcome, Row, SuiteResult
-from psirag_ops.checks.suite import Suite, judge_with_arrow
+from psirag_ops.checks.suite import Suite, validate_with_arrow
 
 _NAMED_DOCUMENTS = 5
 
 
-def judge(suite: Suite, documents: Callable[[], pa.Table]) -> SuiteResult:
+def validate(suite: Suite, documents: Callable[[], pa.Table]) -> SuiteResult:
     """With Great Expectations wherever it is installed. `documents` is read only to name a failure's."""
-    if great.installed():
-        evaluator, verdicts = f"Great Expectations {great.version()}", great.judge_with_gx(suite)
+    if gx.installed():
+        evaluator, verdicts = f"Great Expectations {gx.version()}", gx.validate_with_gx(suite)
     else:
-        evaluator, verdicts = "Arrow (Great Expectations is not installed)", judge_with_arrow(suite)
+        evaluator, verdicts = "Arrow (Great Expectations is not installed)", validate_with_arrow(suite)
     outcomes = [
         Outcome(
             meaning=expected.meaning,

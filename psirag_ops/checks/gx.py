@@ -6,7 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from psirag_ops.checks.suite import NAMED_ROWS, Between, Expectation, Holds, Suite, Unique, Verdict
+from psirag_ops.checks.suite import NAMED_ROWS, Between, Expectation, IsTrue, Suite, Unique, Verdict
 from psirag_ops.errors import PsiragError
 
 _validating = threading.Lock()  # a data source holds one active batch
@@ -20,7 +20,7 @@ def version() -> str:
     return str(_library().__version__)
 
 
-def judge_with_gx(suite: Suite) -> list[Verdict]:
+def validate_with_gx(suite: Suite) -> list[Verdict]:
     frame = suite.facts.select(sorted({expectation.column for expectation in suite.expectations})).to_pandas()
     with _validating:
         batch = _batches().get_batch({"dataframe": frame})
@@ -40,7 +40,7 @@ def _translate(expectation: Expectation, place: int) -> Any:
             return known.ExpectColumnValuesToBeUnique(**shared)
         case Between(low=low, high=high):
             return known.ExpectColumnValuesToBeBetween(min_value=low, max_value=high, **shared)
-        case Holds():
+        case IsTrue():
             return known.ExpectColumnValuesToBeInSet(value_set=[True], **shared)
 
 
