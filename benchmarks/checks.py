@@ -29,7 +29,7 @@ def main() -> None:
         with Index.open(folder) as index:
             live = index.status().manifest
         settings = load_settings(index=str(folder), embed={"model": encoder_for(name)})
-        run = Run("benchmark", Folder.at(folder), settings, LocalEngine(), Progress(quiet=True), live)
+        run = Run("benchmark", Folder.at(folder), settings, LocalEngine(), Progress(quiet=True), None)
         shutil.copytree(folder / "runs" / live.run, run.folder.path, dirs_exist_ok=True)
         steps = [partial(check, run, stage) for stage in get_args(Stage)]
         steps += [partial(check_stores, run, 1, {"store": 1}), partial(quality, run)]

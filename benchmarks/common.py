@@ -3,6 +3,8 @@
 import argparse
 import gzip
 import json
+import os
+import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -65,6 +67,16 @@ def indexed(args: argparse.Namespace, name: str, corpus: Path | None = None, **s
     chosen = load_settings(source=str(corpus or source(args.data, name)), index=str(folder), **settings)
     refresh(chosen, Progress(), confirmed=True)
     return Path(folder)
+
+
+def share_caches(index: Path, folder: Path) -> Path:
+    """Starts a new index, of any release, with the chunks, vectors and abstracts of `index`."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for kind in ("chunks", "vectors", "abstracts"):
+        for cache in index.glob(f"cache/{kind}-*"):
+            shutil.copytree(cache, folder / "cache" / cache.name, copy_function=os.link)
+    shutil.copy(index / "psirag-index.json", folder)
+    return folder
 
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:

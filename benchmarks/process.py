@@ -55,6 +55,11 @@ def _high_water(process: psutil.Process) -> float:
     return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) * 1024 / 1e9
 
 
+def checkout(path: Path | None) -> dict[str, str]:
+    """The variables that make a command run the code of another checkout."""
+    return {"PYTHONPATH": str(path), "PYTHONSAFEPATH": "1"} if path else {}
+
+
 def psirag(*words: object, **variables: str) -> Measured:
     """A cold `psirag` command. With `--json` the result is what it printed."""
     command, began = [*PSIRAG, *map(str, words)], time.perf_counter()

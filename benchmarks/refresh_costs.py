@@ -28,7 +28,7 @@ MODES = ("auto", "dense", "bm25")
 def workplace(args, name, path, **more):
     """Settings for a new corpus on the servers, whose folder starts with the data set's caches."""
     with tempfile.TemporaryDirectory() as scratch, scratch_corpus() as (postgres, opensearch, corpus):
-        caches = shutil.ignore_patterns("runs", "live", "versions")
+        caches = shutil.ignore_patterns("runs", "live", "versions", "home")
         folder = shutil.copytree(indexed(args, name), Path(scratch, "index"), ignore=caches)
         places = {"source": str(path), "index": str(folder), "postgres": postgres, "opensearch": opensearch}
         yield load_settings(**places, name=corpus, embed={"model": encoder_for(name)}, **more)
@@ -62,7 +62,7 @@ def costs(args):
             )
         seconds, _ = timed(lambda: roll_back(settings))
     print_table(["changed", "calls", "planned", "planned tokens", "Postgres rows", "OpenSearch writes"], rows)
-    print(f"Rollback in all stores: {seconds:.1f} s\n")
+    print(f"Rollback: {seconds:.1f} s\n")
 
 
 def drift(args):
@@ -70,12 +70,11 @@ def drift(args):
     corpus, dataset, rows = Churn(args, "2wiki", SHARE / 2), load_dataset(args.data / "2wiki"), []
 
     def score(history, settings):
-        for store, chosen in ("embedded", settings.folder_only()), ("servers", settings):
-            with Index.from_settings(chosen) as index, index.view() as view:
-                scores = [
-                    score_retrieval(view, dataset, SearchSettings(mode=mode), timed=False) for mode in MODES
-                ]
-            rows.append([history, store, *(f"{100 * each.recall[5]:.2f}" for each in scores)])
+        with Index.from_settings(settings) as index, index.view() as view:
+            scores = [
+                score_retrieval(view, dataset, SearchSettings(mode=mode), timed=False) for mode in MODES
+            ]
+        rows.append([history, *(f"{100 * each.recall[5]:.2f}" for each in scores)])
 
     whole = source(args.data, "2wiki")
     with workplace(args, "2wiki", whole) as settings:
@@ -88,7 +87,7 @@ def drift(args):
         refresh(settings)
         refresh(settings.model_copy(update={"source": str(whole)}))
         score(f"after {ROUNDS} refreshes of {SHARE:.0%}", settings)
-    print_table(["2wiki", "store", *(f"Recall@5, `{mode}`" for mode in MODES)], rows)
+    print_table(["2wiki", *(f"Recall@5, `{mode}`" for mode in MODES)], rows)
 
 
 def main():

@@ -1,7 +1,7 @@
 """A derived corpus on the servers: a first build, refreshes of 0.1% and 1%, and queries.
 
 Run it under `scripts/services run`. With --baseline, another checkout makes the same refreshes, in turn with
-ours. A million chunks take half an hour on two cores and 20 GB of disk, and the baseline as much again.
+ours; its first build starts from our chunks and vectors. A million chunks take an hour and 40 GB of disk.
 """
 
 import shutil
@@ -16,9 +16,9 @@ import numpy as np
 import psycopg
 import urllib3
 
-from benchmarks.common import parser, print_table, questions, timed
+from benchmarks.common import parser, print_table, questions, share_caches, timed
 from benchmarks.derived import Derived
-from benchmarks.process import Measured, apart, psirag
+from benchmarks.process import Measured, apart, checkout, psirag
 from benchmarks.servers import scratch_corpus
 from benchmarks.tree_stages import Embedded
 from psirag_ops import Index
@@ -86,8 +86,10 @@ def main() -> None:
             corpora[name] = postgres, opensearch, corpus = stack.enter_context(scratch_corpus())
             flags = ["--postgres", postgres, "--opensearch", opensearch, "--name", corpus, "--json"]
             flags += ["--index", home / name, "--embed-model", derived.encoder]
-            checkout = {"PYTHONPATH": str(args.baseline), "PYTHONSAFEPATH": "1"} if name == "baseline" else {}
-            builds[name] = partial(psirag, "index", source, *flags, **checkout)
+            variables = checkout(args.baseline) if name == "baseline" else {}
+            if variables:
+                share_caches(home / "ours", home / name)
+            builds[name] = partial(psirag, "index", source, *flags, **variables)
             figures |= run_figures("first build", builds[name]())
         for step, changed in CHANGES.items():
             derived.write(source, args.size, changed=changed)

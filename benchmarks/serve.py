@@ -1,64 +1,55 @@
-"""Requests per second of `psirag serve` with 16 clients, beside a plain FastAPI endpoint.
+"""Latency and requests per second of `psirag serve` on both stores, beside a plain FastAPI endpoint.
 
-With --postgres and --opensearch, the corpus is also published there, as `default`, and measured.
+Run it under `scripts/services run`. With --baseline, another checkout serves the same corpus too.
 """
 
-import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks import common, serve_load
-from benchmarks.process import PSIRAG
-from benchmarks.serve_load import Load, Server, load, serving
+from benchmarks.process import PSIRAG, checkout, psirag
+from benchmarks.serve_load import Server, load, serving
+from benchmarks.servers import scratch_corpus
 
 MODES = ("hybrid", "auto")
-_WARM_SECONDS = 2
 
 
-def measure(server: Server, queries: Sequence[str], mode: str, seconds: float) -> Load:
+def measure(server: Server, queries: Sequence[str], mode: str, seconds: float) -> Iterator[str]:
     bodies = [{"query": query, "k": 5, "mode": mode} for query in queries]
-    load(server.url, bodies[::-1], _WARM_SECONDS)
-    result = load(server.url, bodies, seconds)
-    if not result.latencies:
-        raise SystemExit(f"every request in mode {mode} failed, as with {result.failures[0]}")
-    return result
+    load(server.url, bodies[::-1], seconds / 2)  # OpenSearch is slow until Java has compiled it
+    alone = load(server.url, bodies[len(bodies) // 2 :], seconds / 3, clients=1)
+    busy = load(server.url, bodies, seconds)
+    if failures := alone.failures + busy.failures:
+        raise SystemExit(f"{len(failures)} requests in mode {mode} failed, as with {failures[0]}")
+    yield f"{1000 * np.median(alone.latencies):.1f}"
+    yield f"{len(busy.latencies) / busy.seconds:.0f}"
+    yield f"{1000 * np.percentile(busy.latencies, 99):.0f}"
 
 
 def main() -> None:
-    args = serve_load.parser(__doc__, seconds=20).parse_args()
-    folder, queries = common.indexed(args, args.corpus), common.questions(args.data)
-    stores = {"embedded": ["--index", folder]}
-    if args.postgres:
-        mirrored = f"{args.corpus}-mirrored"
-        if not (args.work / mirrored).exists():
-            shutil.copytree(folder, args.work / mirrored)
-        common.indexed(
-            args,
-            mirrored,
-            common.source(args.data, args.corpus),
-            embed={"model": common.encoder_for(args.corpus)},
-            postgres=args.postgres,
-            opensearch=args.opensearch,
-        )
-        stores["Postgres + OpenSearch"] = ["--postgres", args.postgres, "--opensearch", args.opensearch]
-
-    with serving(sys.executable, "-m", "benchmarks.serve_plain", folder) as server:
-        baseline = measure(server, queries, "hybrid", args.seconds)
-    loads = {"plain FastAPI: `encode`, NumPy, bm25s, RRF": baseline}
-    for store, flags in stores.items():
-        with serving(*PSIRAG, "serve", *flags) as server:
-            for mode in MODES:
-                loads[f"`{mode}`, {store}"] = measure(server, queries, mode, args.seconds)
-
-    rows = []
-    for name, (latencies, failures, seconds) in loads.items():
-        rate = len(latencies) / seconds
-        ratio = rate * baseline.seconds / len(baseline.latencies)
-        median, slow = np.percentile(latencies, [50, 99]) * 1000
-        rows.append([name, f"{rate:.0f}", f"{ratio:.1f}", f"{median:.0f}", f"{slow:.0f}", len(failures)])
-    common.print_table(["server", "requests/s", "times the baseline", "p50 ms", "p99 ms", "failed"], rows)
+    options = serve_load.parser(__doc__)
+    options.add_argument("--seconds", type=float, default=12)
+    options.add_argument("--baseline", type=Path, help="a checkout of another release")
+    args = options.parse_args()
+    index, queries = common.indexed(args, args.corpus), common.questions(args.data)
+    source = common.source(args.data, args.corpus), "--embed-model", common.encoder_for(args.corpus)
+    with serving(sys.executable, "-m", "benchmarks.serve_plain", index) as server:
+        rows = [["plain FastAPI", *measure(server, queries, "hybrid", args.seconds)]]
+    for name, path in ({"ours": None} | ({"baseline": args.baseline} if args.baseline else {})).items():
+        folder = "--index", common.share_caches(index, args.work / f"{args.corpus}-served")
+        with scratch_corpus() as (postgres, opensearch, corpus):
+            servers = "--postgres", postgres, "--opensearch", opensearch, "--name", corpus
+            for store, place in ("embedded", folder), ("servers", servers):
+                psirag("index", *source, *folder, *(servers if place is servers else ()), **checkout(path))
+                with serving(*PSIRAG, "serve", *place, **checkout(path)) as server:
+                    for mode in MODES:
+                        rows.append(
+                            [f"`{mode}`, {store}, {name}", *measure(server, queries, mode, args.seconds)]
+                        )
+    common.print_table([args.corpus, "one client, median ms", "16 clients, requests/s", "p99 ms"], rows)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import socket
 import subprocess
 import time
@@ -34,22 +35,19 @@ class Load(NamedTuple):
     seconds: float
 
 
-def parser(description: str | None, seconds: int) -> argparse.ArgumentParser:
+def parser(description: str | None) -> argparse.ArgumentParser:
     result = common.parser(description)
     result.add_argument("--corpus", default="wiki-100k")
-    result.add_argument("--seconds", type=float, default=seconds)
-    result.add_argument("--postgres", metavar="URL")
-    result.add_argument("--opensearch", metavar="URL")
     return result
 
 
 @contextmanager
-def serving(*command: object) -> Iterator[Server]:
+def serving(*command: object, **variables: str) -> Iterator[Server]:
     """Runs `command --port N` until it is healthy, and ends it afterwards."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([*map(str, command), "--port", str(port)]) as process:
+    with subprocess.Popen([*map(str, command), "--port", str(port)], env=os.environ | variables) as process:
         try:
             deadline = time.monotonic() + _START_SECONDS
             while not _healthy(url):
@@ -72,6 +70,7 @@ def load(
     bodies: Sequence[dict[str, Any]],
     seconds: float,
     *,
+    clients: int = CLIENTS,
     busy: Callable[[], bool] = lambda: False,
     inspect: Callable[[bytes], None] = lambda _: None,
 ) -> Load:
@@ -93,9 +92,9 @@ def load(
             else:
                 failures.append(f"{response.status} {content.decode()}")
 
-    async def clients() -> None:
+    async def all_clients() -> None:
         async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
-            await asyncio.gather(*(client(session) for _ in range(CLIENTS)))
+            await asyncio.gather(*(client(session) for _ in range(clients)))
 
-    uvloop.run(clients())
+    uvloop.run(all_clients())
     return Load(latencies, failures, time.perf_counter() - began)

@@ -5,6 +5,7 @@ It takes its chunks, their vectors and the encoder's name from an index, and not
 
 import argparse
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import bm25s
@@ -15,11 +16,8 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from sentence_transformers import SentenceTransformer
 
-from psirag_ops.folder import Folder
+from benchmarks.servers import live_version
 from psirag_ops.settings.search import SearchSettings
-from psirag_ops.store.embedded import EmbeddedStore
-from psirag_ops.store.embedded.files import open_version
-from psirag_ops.store.embedded.pointer import Pointer
 
 CANDIDATES = SearchSettings().candidates
 
@@ -29,11 +27,10 @@ class Body(BaseModel):
     k: int = 5
 
 
-def create_app(folder: Folder) -> FastAPI:
-    manifest = EmbeddedStore(folder).status().manifest
-    files = open_version(Pointer(folder).versions / str(manifest.version), manifest)
-    texts = files.table["text"][: manifest.leaves].to_pylist()
-    vectors = np.array(files.vectors[: manifest.leaves], np.float32)
+def create_app(folder: Path) -> FastAPI:
+    manifest, nodes = (version := live_version(folder)).manifest, version.nodes
+    texts = nodes.table["text"][: manifest.leaves].to_pylist()
+    vectors = np.array(nodes.vectors[: manifest.leaves], np.float32)
     model = SentenceTransformer(manifest.encoder.model)
     stemmer, keywords = Stemmer.Stemmer("english"), bm25s.BM25()
     keywords.index(bm25s.tokenize(texts, stemmer=stemmer, show_progress=False), show_progress=False)
@@ -64,4 +61,4 @@ if __name__ == "__main__":
     parser.add_argument("index")
     parser.add_argument("--port", type=int, required=True)
     args = parser.parse_args()
-    uvicorn.run(create_app(Folder.at(args.index)), port=args.port, log_level="warning", access_log=False)
+    uvicorn.run(create_app(Path(args.index)), port=args.port, log_level="warning", access_log=False)

@@ -37,9 +37,11 @@ def private_megabytes(server: Server) -> int:
 
 
 def main() -> None:
-    parser = serve_load.parser(__doc__, seconds=0)
+    parser = serve_load.parser(__doc__)
     parser.add_argument("--requests", type=int, default=200_000)
     parser.add_argument("--embed-model")
+    parser.add_argument("--postgres", metavar="URL")
+    parser.add_argument("--opensearch", metavar="URL")
     args = parser.parse_args()
     model = args.embed_model or common.encoder_for(args.corpus)
     queries = common.questions(args.data)[:_QUERIES]

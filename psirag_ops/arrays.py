@@ -31,11 +31,6 @@ def list_rows(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Ints]:
     return pc.list_flatten(column), np.repeat(np.arange(len(column)), pc.list_value_length(column).to_numpy())
 
 
-def list_column(items: pa.Array, rows: Ints, length: int) -> pa.Array:
-    """The inverse of `list_rows`; `rows` ascend."""
-    return pa.ListArray.from_arrays(np.searchsorted(rows, np.arange(length + 1)).astype(np.int32), items)
-
-
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The ranges that begin at `starts` and have these `lengths`, one after another."""
     rows: Ints = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())

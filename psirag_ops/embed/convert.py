@@ -10,7 +10,7 @@ from psirag_ops.arrays import Floats
 from psirag_ops.embed.architectures import ARCHITECTURES
 from psirag_ops.embed.graph import Graph, Precision
 from psirag_ops.embed.model import model_tokenizer
-from psirag_ops.embed.onnx_model import Converted, OnnxModel
+from psirag_ops.embed.onnx_model import INPUT, Converted, OnnxModel
 from psirag_ops.embed.probes import PROBES
 from psirag_ops.embed.tokens import TokenIds
 from psirag_ops.embed.torch_model import limit_threads
@@ -23,7 +23,7 @@ _MOST_INT8_ERROR = 0.015
 
 def convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
     """None for a model of a kind that is not known, or whose graph does not give torch's vectors."""
-    if not _is_known(model, info):
+    if not (_is_static(model) or _is_known(model, info)):
         return None
     with limit_threads(1):  # on a busy machine, its threads mostly wait for each other
         try:
@@ -35,18 +35,27 @@ def convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
 
 
 def _convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
-    model.max_seq_length = info.max_tokens
-    network: Any = model.float()[0].auto_model
     tokenizer = model_tokenizer(model)
-    words = network.get_input_embeddings().weight.detach().half().numpy()
+    network: Any = model.float()[0]
+    if static := _is_static(model):
+        tokenizer.post_processor = None  # it averages a text's own tokens, with no special ones
+        table = network.embedding
+    else:
+        model.max_seq_length = info.max_tokens
+        network = network.auto_model
+        table = network.get_input_embeddings()
+        if not TokenIds(tokenizer, info).agree_with(model):
+            return None
+    words = table.weight.detach().half().numpy()
 
     def at(precision: Precision) -> Converted:
         graph = Graph(precision)
-        output = ARCHITECTURES[network.config.model_type](graph, network, model[1].pooling_mode == "cls")
+        if static:
+            output = graph.op("Identity", INPUT)
+        else:
+            output = ARCHITECTURES[network.config.model_type](graph, network, model[1].pooling_mode == "cls")
         return Converted(graph.serialise(output), tokenizer, words, precision.value)
 
-    if not TokenIds(tokenizer, info).agree_with(model):
-        return None
     exact = at(Precision.FLOAT32)
     expected = np.array([_stock(model, text, info.document_prompt) for text in PROBES])
 
@@ -56,7 +65,7 @@ def _convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
     # The strict check tells a wrong graph from a right one, which int8's own noise would hide.
     if not error(exact) <= _MOST_FLOAT32_ERROR:
         return None
-    quantised = map(at, [Precision.INT8, Precision.INT8_PER_TOKEN])
+    quantised = map(at, [] if static else [Precision.INT8, Precision.INT8_PER_TOKEN])
     return next((converted for converted in quantised if error(converted) <= _MOST_INT8_ERROR), exact)
 
 
@@ -66,6 +75,11 @@ def relative_error(vectors: Floats, expected: Floats) -> float:
     A cosine would flatter the many models whose vectors all lie close together.
     """
     return float(np.square(vectors - expected).sum() / np.square(expected - expected.mean(axis=0)).sum())
+
+
+def _is_static(model: SentenceTransformer) -> bool:
+    """A table of token vectors, as in Model2Vec."""
+    return {type(module).__name__ for module in model} - {"Normalize"} == {"StaticEmbedding"}
 
 
 def _is_known(model: Any, info: EncoderInfo) -> bool:

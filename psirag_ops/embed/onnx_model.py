@@ -77,7 +77,7 @@ class OnnxModel:
 
     def _forward(self, tokens: list[int]) -> Floats:
         states = self._session.run(None, {INPUT: self._words[tokens].astype(np.float32)[None]})[0]
-        pooled = states[0, :, : self._dimensions].mean(axis=0)
+        pooled = states[0, :, : self._dimensions].sum(axis=0)
         unit: Floats = pooled / max(np.linalg.norm(pooled), 1e-12)
         return unit
 

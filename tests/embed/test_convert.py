@@ -9,7 +9,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import Dense, Pooling, Transformer
+from sentence_transformers.sentence_transformer.modules import Dense, Pooling, StaticEmbedding, Transformer
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from psirag_ops.embed import convert
@@ -69,6 +69,15 @@ def test_each_architecture_computes_what_torch_does_at_any_length(
     assert converted.precision == "float32"
     texts = [" ".join(LONG.split()[:words]) for words in (0, 1, 60, 101, 150, 203, 260, 2000)]
     assert np.allclose(OnnxModel(converted, info).encode(texts, "", ""), stock(info.model, texts), atol=3e-3)
+
+
+def test_a_static_model_converts(tmp_path, tiny_encoder):
+    table = np.random.default_rng(0).standard_normal((30522, 32), np.float32)
+    module = StaticEmbedding(AutoTokenizer.from_pretrained(tiny_encoder), table)
+    SentenceTransformer(modules=[module]).save(str(tmp_path / "model"), create_model_card=False)
+    info = describe(tmp_path, tmp_path / "model")
+    vectors = OnnxModel(Converted.read(encoder_file(info)), info).encode(TEXTS, "", "")
+    assert np.allclose(vectors, stock(info.model, TEXTS), atol=1e-3)
 
 
 def test_a_graph_that_differs_from_torch_is_not_used(tmp_path, tiny_encoder):

@@ -50,14 +50,6 @@ class Keywords:
         refs, scores = _summed(self._ask([self._best(part, size, kind, among) for part in parts]))
         return Ranking(refs[:k], scores[:k])
 
-    def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
-        answers = self._ask([self._best([term], len(refs), "chunks", refs) for term in terms if len(refs)])
-        scores = np.zeros((len(refs), len(terms)), np.float32)
-        for column, answer in enumerate(answers):
-            found = dict(zip(*_summed([answer]), strict=True))
-            scores[:, column] = [found.get(ref, 0) for ref in refs]
-        return scores
-
     def with_rarity(self, terms: Sequence[str], k: int) -> tuple[Ranking, Floats]:
         """`View.keywords`, in one request."""
         holders = self._holders = self._holders if len(self._holders) < _TERMS_KEPT else {}

@@ -93,13 +93,8 @@ class ServerView:
                 raise DamagedError("The encoder that is stored in Postgres")
         return path
 
-    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks", among: Ints | None = None) -> Ranking:
+    def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
         """The codes give a shortlist, which Postgres scores. The scope is tested from the best down."""
-        if among is not None:
-            nodes = f"unnest(%(refs)s) r, {self._node(f'n.ref = r AND {_KIND[kind]}')}, {self._vector()}"
-            query = f"SELECT ref, {_SCORE} AS score FROM {nodes} ORDER BY score DESC, ref LIMIT %(k)s"
-            rows = self._fetch(query, vector=HalfVector(vector), k=max(k, 0), refs=np.unique(bigints(among)))
-            return Ranking(*_columns(rows, np.int64, np.float32))
         codes, mask, k = self._version.codes(kind), self._masks.get(kind), max(k, 0)
         keys = codes.shortlist(vector, SHORTLIST + 4 * k, mask)
         # A shortlist of all scopes is too short for this one if its hits lie far down.
@@ -152,11 +147,7 @@ class ServerView:
             lambda number: self._read([rows[number]], PLACES_READ)[rows[number][0]],
         )
 
-    def term_scores(self, terms: Sequence[str], refs: Ints) -> Floats:
-        return self._keywords.term_scores(terms, refs)
-
-    def linked(self, keys: Any, limit: int | None = None) -> Mapping[int, Ints]:
-        limits = keys if limit is None else dict.fromkeys(keys, limit)
+    def linked(self, limits: Mapping[int, int]) -> Mapping[int, Ints]:
         wanted = {key: limit for key, limit in limits.items() if self._crowded.get(key, -1) < limit}
         holders, among = f"links l, {self._node('n.key = l.node')} WHERE l.link = wanted", {}
         # A narrow scope would have to read most holders of a common key to find the few that it may see.
