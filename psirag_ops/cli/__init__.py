@@ -50,7 +50,8 @@ def main() -> None:
     # torch and Great Expectations leave a million lasting objects, which the collector would walk again and
     # again as the program runs, and several times more as it exits.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    # Triton, which comes with CUDA builds of torch, would report its objects as leaks if they were frozen.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     try:
         app()
     except Exception as error:

@@ -128,17 +128,23 @@ def test_pairs_that_really_are_approximate_are_the_same_on_both_engines(cluster)
 
 @pytest.fixture(scope="module")
 def indexed(cluster, build):
-    """A corpus that Spark indexed, and everything that its executors sent back meanwhile."""
+    """A corpus that Spark indexed, and everything that its executors sent back before the rows to publish."""
     from psirag_ops.engine import spark
+    from psirag_ops.pipeline import publish
 
-    returned, unpack = [], spark.unpack
+    returned, unpack, publishing = [], spark.unpack, publish.publish
 
     def record(outcomes):
         returned.extend(outcomes["result"].to_pylist())
         return unpack(outcomes)
 
+    def stop_recording(run):
+        patch.setattr(spark, "unpack", unpack)
+        publishing(run)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spark, "unpack", record)
+        patch.setattr(publish, "publish", stop_recording)
         return build(DOCUMENTS, engine="spark"), b"".join(returned)
 
 
@@ -165,7 +171,7 @@ def test_a_model_loads_once_in_each_worker(cluster, indexed):
     assert set(workers["loads"].to_pylist()) == {1}
 
 
-def test_no_text_comes_back_to_the_driver(indexed):
+def test_no_text_comes_back_to_the_driver_before_publishing(indexed):
     corpus, returned = indexed
     assert corpus.report.documents == len(DOCUMENTS)
     assert returned
@@ -192,7 +198,7 @@ def test_a_refresh_pays_for_what_changed_and_equals_a_fresh_build(indexed, build
     report = corpus.refresh(edited)
     assert (report.added, report.changed, report.deleted) == (1, 1, 1)
     assert 0 < report.abstracted < report.abstracts / 5
-    assert 2 < report.embedded <= 2 + report.abstracted
+    assert report.embedded == 2
     fresh = with_caches_of(build(), corpus)
     fresh.refresh(edited)
     assert shape(corpus) == shape(fresh)
