@@ -1,6 +1,6 @@
 """How much of QMSum's reference answers a context covers, against its tokens: flat chunks, Ψ and RAPTOR.
 
-Each meeting is one document, and each question is asked within its meeting.
+Each meeting is one document, and each question is asked within its meeting. Every other meeting is held out.
 """
 
 import argparse
@@ -132,8 +132,14 @@ def main() -> None:
     arguments.add_argument("--llm-url", help="without it, abstracts are extractive")
     arguments.add_argument("--llm-model")
     arguments.add_argument("--plot", type=Path, default=Path("docs/images/qmsum.png"))
+    arguments.add_argument(
+        "--develop", action="store_true", help="ask about the meetings that are not held out"
+    )
     args = arguments.parse_args()
-    questions = records(args.data / "qmsum" / "queries.jsonl")
+    names = sorted(meeting["id"] for meeting in meetings(args.data))[not args.develop :: 2]
+    questions = [
+        q for q in records(args.data / "qmsum" / "queries.jsonl") if q["metadata"]["meeting"] in names
+    ]
     folders = {variant: build(args, variant) for variant in INDEXES}
     curves: Curves = {}
     for system in SYSTEMS:

@@ -54,6 +54,11 @@ def prefixes(digests: pa.Array | pa.ChunkedArray) -> Ints:
     return np.concatenate(parts).view(np.int64)
 
 
+def digests(keys: Ints) -> pa.Array:
+    """Cache keys that have these `prefixes`."""
+    return pa.array([f"{key:016x}" * 2 for key in (keys.astype(np.uint64) << 1).tolist()], pa.string())
+
+
 def count_in(values: pa.ChunkedArray, among: pa.ChunkedArray) -> int:
     import pyarrow.compute as pc
 

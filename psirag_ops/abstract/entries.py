@@ -14,7 +14,7 @@ ENTRIES = pa.schema(
         *[(count, pa.int32()) for count in ("tokens", "prompt_tokens", "completion_tokens")],
     ]
 )
-"""The key is the digest of the children's text keys, in order."""
+"""The key is the digest of the children's text keys in order, and for an extract their rough sizes."""
 
 
 def to_entries(abstracts: Mapping[str, Abstract]) -> pa.Table:

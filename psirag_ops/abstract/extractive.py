@@ -1,10 +1,12 @@
 """The writer that needs no model: it picks the sentences that best cover what the children share.
 
-Its output depends on the children's text and the cap, and on nothing else in the corpus.
+Each line is one sentence after its source, so that no two run together into a claim. If all have one source,
+that stands once, on the first line. The output depends on the children and the cap, and on nothing else.
 """
 
 import heapq
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,20 +14,18 @@ from itertools import chain
 from typing import NamedTuple
 
 from psirag_ops.abstract.keywords import keywords
-from psirag_ops.abstract.passages import Passage, Sentence, read_passage
+from psirag_ops.abstract.passages import Passage, Sentence, read_passage, short
 from psirag_ops.abstract.words import words
-from psirag_ops.abstract.writer import Abstract, Cap, Child
+from psirag_ops.abstract.writer import EXTRACTIVE, Abstract, Cap, Child
 
-NAME = "extractive"
-VERSION = "1"  # raise it when the same children would get another abstract
+VERSION = "2"  # raise it when the same children would get another abstract
 
 _SHARE = 0.4  # of the children's tokens, at most: an abstract as long as its children saves nobody anything
 _LEAST_TOKENS = 24  # but enough for a sentence from each
 _SAID = 0.25  # what is left of a term's weight once the summary has it
-_HEARD = 0.45  # and of a child's claim, once it has a sentence there
 _FLOOR = 0.1  # of the best gain; below it a sentence is padding
 _MISSES = 3
-_MAX_SUBJECT = 80
+_PRONOUN = re.compile(r"(?:He|She|It|They|His|Her|Its|Their|Th(?:is|at|ese|ose) (?:is|was|are|were))\b")
 
 
 class _Line(NamedTuple):
@@ -43,18 +43,30 @@ class ExtractiveWriter:
         passages = [read_passage(child) for child in children]
         phrases = self.cap.keywords(keywords(passages))
         size = max(_LEAST_TOKENS * (len(children) + 1), int(_SHARE * sum(child.tokens for child in children)))
-        room = min(size, self.cap.tokens - self.cap.count("; ".join(phrases)) - 1)
-        lines = list(_lines(passages))
-        chosen = self._choose(lines, _weights(passages), room)
-        summary = "\n".join(lines[row].text for row in sorted(chosen)) or children[0].text.strip()
-        return self.cap.fit(summary, phrases, NAME)
+        source = passages[0].source if len({passage.source for passage in passages}) == 1 else ""
+        header = f"{source}:\n" if source else ""
+        room = min(size, self.cap.tokens - self.cap.count("; ".join(phrases)) - 1) - self.cap.count(header)
+        lines = [
+            _Line(child, *line)
+            for child, passage in enumerate(passages)
+            for line in _lines(passage, under_header=bool(source), is_chunk=not children[child].is_abstract)
+        ]
+        chosen = self._choose(lines, _weights(passages), [passage.size for passage in passages], room)
+        summary = "\n".join(lines[row].text for row in sorted(chosen))
+        return self.cap.fit(header + summary if summary else children[0].text.strip(), phrases, EXTRACTIVE)
 
-    def _choose(self, lines: list[_Line], weights: dict[str, float], room: int) -> list[int]:
-        """Greedy coverage. A line's gain only falls, so an old gain is a bound and few are scored again."""
-        claims: defaultdict[int, float] = defaultdict(lambda: 1.0)
+    def _choose(
+        self, lines: list[_Line], weights: dict[str, float], sizes: list[int], room: int
+    ) -> list[int]:
+        """Greedy coverage, with the lines shared among the children by their sizes, as seats are by votes.
+
+        A line's gain only falls, so an old gain is a bound and few are scored again.
+        """
+        seats = [0] * len(sizes)
 
         def loss(line: _Line) -> float:
-            return -line.merit * claims[line.child] * sum(map(weights.__getitem__, line.terms))
+            claim = sizes[line.child] / (1 + seats[line.child])
+            return -line.merit * claim * sum(map(weights.__getitem__, line.terms))
 
         heap = [(loss(line), row) for row, line in enumerate(lines)]
         heapq.heapify(heap)
@@ -74,7 +86,7 @@ class ExtractiveWriter:
             else:
                 chosen.append(row)
                 room, density = room - tokens, tokens / len(line.text)
-                claims[line.child] *= _HEARD
+                seats[line.child] += 1
                 for term in line.terms:
                     weights[term] *= _SAID
         return chosen or first
@@ -91,27 +103,23 @@ def _weights(passages: Sequence[Passage]) -> dict[str, float]:
     return weights
 
 
-def _lines(passages: Sequence[Passage]) -> Iterator[_Line]:
-    """Each sentence as it would stand alone: after its speaker, or its subject unless it names that."""
-    titles = {passage.headings[:1] for passage in passages}
-    for child, passage in enumerate(passages):
-        # Within one document, it is the sections that tell sentences apart.
-        own = passage.headings[:1] if len(titles) > 1 or len(passages) == 1 else passage.headings[1:][-1:]
-        subject = own[0] if own and len(own[0]) <= _MAX_SUBJECT else ""
-        naming = set(_terms(subject.partition(" (")[0], passage))
-        for place, sentence in enumerate(passage.sentences):
-            # Further on, a sentence that opens with a pronoun may name a relative, and not the subject.
-            opens_well = not place or sentence.words[0].kind != "S"
-            named = subject in sentence.text or (
-                opens_well and len(naming & sentence.terms) * 2 > len(naming)
-            )
-            label = sentence.speaker or ("" if named else subject)
-            text = f"{label}: {sentence.text}" if label else sentence.text
-            lead = (
-                1.0 if sentence.speaker or passage.spoken or passage.keywords else 1 + 1.5 / (1 + place) ** 2
-            )
-            # Sorted, because a sum of floats depends on its order, and a set's order on the process.
-            yield _Line(child, text, tuple(sorted(sentence.terms)), lead * _merit(sentence, named))
+def _lines(
+    passage: Passage, *, under_header: bool, is_chunk: bool
+) -> Iterator[tuple[str, tuple[str, ...], float]]:
+    """Each sentence that can stand alone, after its source and its speaker; with its terms and its merit."""
+    # Within one document, it is the sections that tell sentences apart.
+    subject = "".join(map(short, passage.headings[1:][-1:])) if under_header else passage.source
+    for place, sentence in enumerate(passage.sentences):
+        text, spoken = sentence.text, sentence.speaker or passage.spoken
+        # Only at the start does a pronoun mean the subject. Elsewhere it would seem to mean the line above.
+        dangles = is_chunk and not spoken and _PRONOUN.match(text) and (place > 1 or not subject)
+        if dangles or text.endswith((":", "：")):
+            continue
+        named = not sentence.speaker and subject.lower() in text[: len(subject) + len("The ")].lower()
+        labels = filter(None, ["" if named else subject, sentence.speaker])
+        lead = 1 + 1.5 / (1 + place) ** 2 if is_chunk and not spoken else 1.0
+        # Sorted, because a sum of floats depends on its order, and a set's order on the process.
+        yield ": ".join([*labels, text]), tuple(sorted(sentence.terms)), lead * _merit(sentence, named)
 
 
 def _merit(sentence: Sentence, named: bool) -> float:
@@ -120,7 +128,7 @@ def _merit(sentence: Sentence, named: bool) -> float:
     merit: float = (length + 8) ** -0.75
     merit *= min(1.0, len(sentence.terms) / 5) ** 2
     if sentence.text.rstrip("\"'”’)」』 ")[-1:] not in ".!。！।…":
-        merit *= 0.25 if sentence.text.endswith((":", "：")) else 0.6
+        merit *= 0.6
     if sentence.text[0].islower() or sentence.text.count("(") != sentence.text.count(")"):
         merit *= 0.7
     return merit if named else merit * 0.9

@@ -4,6 +4,7 @@ A node's cache key needs its children's abstracts, so keys become known from the
 made from what the cache holds, not from what this process wrote: of two writers, the first wins.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
@@ -29,7 +30,8 @@ class Job(NamedTuple):
 class Frontier:
     """A node is its row in `nodes`. A child is a node, or, numbered on from there, a leaf or one of `given`.
 
-    `given` is the abstracts, by id, of children that are not among `nodes`.
+    `given` is the abstracts, by id, of children that are not among `nodes`. With `weighted`, an abstract also
+    depends on how many chunks each child stands for, to the nearest power of two.
     """
 
     def __init__(
@@ -39,6 +41,8 @@ class Frontier:
         leaves: pa.Table,
         leaf_texts: Callable[[pa.Table], pa.ChunkedArray],
         given: Mapping[str, Abstract],
+        *,
+        weighted: bool = False,
     ) -> None:
         self.cache = cache
         self.nodes = nodes
@@ -54,7 +58,10 @@ class Frontier:
         self._text_keys += [digest(abstract.text) for abstract in self.given]
         self._parents: list[list[int]] = [[] for _ in self.keys]
         self._blockers = [0] * len(nodes)
+        self._sizes: dict[int, int] = {}
         for node in range(len(nodes)):
+            if weighted:
+                self._sizes[node] = sum(self._sizes.get(child, 1) for child in self.children[node])
             for child in self.inner_children(node):
                 self._parents[child].append(node)
                 self._blockers[node] += 1
@@ -74,7 +81,9 @@ class Frontier:
         asked, wanted = list(finished), []
         while asked or self._ready:
             for node in self._ready:
-                key = self.keys[node] = digest(*[self._text_keys[child] for child in self.children[node]])
+                children = self.children[node]
+                sizes = [str(self._size(child)) for child in children if child in self._sizes]
+                key = self.keys[node] = digest(*[self._text_keys[child] for child in children], *sizes)
                 if key not in self._waiting:
                     asked.append(key)
                 self._waiting.setdefault(key, []).append(node)
@@ -101,12 +110,15 @@ class Frontier:
             if child in rows:
                 return Child(texts[rows[child]].as_py(), int(tokens[rows[child]]))
             abstract = abstracts[self.keys[child]] if child < count else self.given[child - end]
-            return Child(abstract.text, abstract.tokens, is_abstract=True)
+            return abstract.as_child(self._size(child))
 
         def children(node: int) -> list[Child]:
             return [read(child) for child in self.children[node]]
 
         return (Job(node, self.keys[node], partial(children, node)) for node in nodes)
+
+    def _size(self, child: int) -> int:
+        return 1 << round(math.log2(self._sizes.get(child, 1)))
 
     def _abstracts(self, keys: Collection[str]) -> Mapping[str, Abstract]:
         cached = dict(from_entries(self.cache.get(keys))) if keys else {}

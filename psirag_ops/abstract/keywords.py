@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, filterfalse, islice
 
 from psirag_ops.abstract.passages import Passage, Sentence
 from psirag_ops.abstract.words import words
@@ -15,6 +15,11 @@ _TOPIC = re.compile(r"(?:(?<![NSo])N)?[wv]*w|^N(?![NSio])")
 _RUN = re.compile("h")
 _KATAKANA_OR_DOT = re.compile("[ァ-ー·]")
 _UNIT = re.compile("^(?:[ァ-ー]+|.)")  # after a number: メートル, 年
+# Parts of a URL or a path, markup, and ids that mean nothing to a reader. A code like X-200 does.
+_OPAQUE = re.compile(
+    r"\b(?:https?|www)\b|[/\\<>{}|=@]|\w\.[a-z]{2,4}\b"
+    r"|\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z]\w{4}|[a-z][A-Z]+\d|\d{6}"
+)
 _MAX_WORDS = 6
 _MAX_CHARACTERS = 60
 _MAX_RUN = 8
@@ -29,18 +34,21 @@ def keywords(passages: Sequence[Passage]) -> Iterator[str]:
     """Best first. None mostly repeats those before it."""
     scores: defaultdict[str, float] = defaultdict(float)
     mentions: defaultdict[str, int] = defaultdict(int)
+    largest = max(passage.size for passage in passages)
     for passage in passages:
+        share = passage.size / largest
         counts = Counter(chain.from_iterable(map(_phrases, passage.sentences)))
         for (phrase, weight), count in counts.items():
-            scores[phrase] += weight * math.sqrt(count)
+            scores[phrase] += share * weight * math.sqrt(count)
             mentions[phrase] += count
         for phrase, weight in _labels(passage):
-            scores[phrase] += weight
+            scores[phrase] += share * weight
             mentions[phrase] += 2
     for phrase, count in mentions.items():
         if count == 1:  # words that merely stand together once are seldom a phrase, though a name is one
             scores[phrase] *= 0.8 if phrase.istitle() else 0.3
-    best = sorted(scores, key=scores.__getitem__, reverse=True)[:_CANDIDATES]
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    best = list(islice(filterfalse(_OPAQUE.search, ranked), _CANDIDATES))
     repeated = [phrase for phrase in best if mentions[phrase] > 1]
     covered: set[str] = set()
     for phrase in (_completed(phrase, repeated, mentions) for phrase in best):

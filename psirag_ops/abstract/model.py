@@ -10,6 +10,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, WithJsonSchema, create_model
 
+from psirag_ops.abstract.faults import fault_of
+from psirag_ops.abstract.grounding import invented
 from psirag_ops.abstract.writer import MAX_KEYWORDS, Abstract, Cap, Child
 from psirag_ops.errors import InputError, UnavailableError
 from psirag_ops.llm.client import TEMPLATE_TOKENS, Chat, Message
@@ -27,6 +29,7 @@ PROMPT = (
     "of up to {keywords} short phrases that join the main entities and topics. Write in the passages' own "
     "language.{instructions}"
 )
+_AGAIN = "\n\nSummarise all the passages above. Your last summary was rejected because {fault}."
 
 _TOKENIZERS_DIFFER = 1.15  # the model may count a text as this much longer than the encoder does
 _NUMBER_TOKENS = 4  # around each passage
@@ -34,6 +37,10 @@ _LEAST_TO_HALVE = 400  # characters
 _PROBE = Child("The library opens at nine on weekdays. On Saturdays it opens at ten.", 16)
 _CONTROL = re.compile(r"[\x00-\x20\x7f-\x9f\s]+")
 _log = logging.getLogger(__name__)
+
+
+class FaultyAbstractError(Exception):
+    """Its message is the fault."""
 
 
 def system_prompt(settings: LlmSettings, cap: Cap) -> str:
@@ -55,7 +62,10 @@ class ModelWriter:
         self._warned = False
 
     def write(self, children: Sequence[Child]) -> Abstract:
-        """`ReplyError` if this node cannot be written but others may; another `PsiragError` if none can."""
+        """`ReplyError` if this node cannot be written but others may; another `PsiragError` if none can.
+
+        `FaultyAbstractError` if the model's abstracts of it fail their checks.
+        """
         context = self.chat.context_length
         room = (context - self._overhead) / _TOKENIZERS_DIFFER if context else math.inf
         if room < 2 * (self._cap.tokens + _NUMBER_TOKENS):
@@ -73,7 +83,7 @@ class ModelWriter:
         """Children that do not fit in `room` tokens are abstracted in halves, and then the halves are."""
         if sum(child.tokens + _NUMBER_TOKENS for child in children) <= room:
             try:
-                return self._ask(children)
+                return self._checked(children)
             except TooLongError:  # the server has the last word on how long a text is
                 if sum(len(child.text) for child in children) < _LEAST_TO_HALVE:
                     raise
@@ -84,17 +94,28 @@ class ModelWriter:
                 "the model with a longer context or lower tree.max_child_tokens."
             )
         parts = [self._write(half, room) for half in _halves(children)]
-        whole = self._ask([Child(part.text, part.tokens, is_abstract=True) for part in parts])
+        whole = self._checked([part.as_child() for part in parts])
         return replace(whole, prompt_tokens=0, completion_tokens=0)
 
-    def _ask(self, children: Sequence[Child]) -> Abstract:
+    def _checked(self, children: Sequence[Child]) -> Abstract:
+        texts, abstract = [child.text for child in children], self._ask(children)
+        if fault := fault_of(abstract.summary, texts, self._system):
+            note = _AGAIN.format(fault=fault)
+            abstract = replace(self._ask(children, note), prompt_tokens=0, completion_tokens=0)
+            if fault := fault_of(abstract.summary, texts, self._system + note):
+                raise FaultyAbstractError(fault)
+        return abstract
+
+    def _ask(self, children: Sequence[Child], note: str = "") -> Abstract:
         passages = "\n\n".join(f"[{number}] {child.text}" for number, child in enumerate(children, 1))
         messages: list[Message] = [
             {"role": "system", "content": self._system},
-            {"role": "user", "content": passages},
+            {"role": "user", "content": passages + note},
         ]
         done = self.chat.complete(messages, _reply(self._cap.tokens), max_tokens=self._reply_tokens)
-        abstract = self._cap.fit(done.value.summary, self._cap.keywords(done.value.keywords), self._name)
+        texts = [child.text for child in children]
+        phrases = (each for each in done.value.keywords if not invented(f"On {each}", texts))
+        abstract = self._cap.fit(done.value.summary, self._cap.keywords(phrases), self._name)
         return replace(abstract, prompt_tokens=done.prompt_tokens, completion_tokens=done.completion_tokens)
 
     def _check_server(self) -> None:

@@ -13,6 +13,7 @@ from psirag_ops.abstract.writer import Child
 from psirag_ops.text.sentences import sentence_spans
 
 _MAX_HEADING = 300
+_MAX_LABEL = 60
 _SENTENCE_END = regex.compile(r"[.!?。！？]\s*$")
 _SPEAKER = r"(\p{Lu}[\w.'’-]{0,24}(?: [\p{Lu}\d(][\w.'’()-]{0,24}){0,5}): "
 _TURN = regex.compile(rf"(?m)^{_SPEAKER}")
@@ -24,6 +25,7 @@ _LOOSE = regex.compile(r" (?=[,.?!](?: |$)|'(?:s|m|d|re|ve|ll)\b)|^[ ,.]+")
 # Dates of birth, pronunciations and other spellings, between a name and what is said of it.
 _ASIDE = regex.compile(r"^((?:\p{Lu}[\w.'’-]*+,? ?(?:(?:of|the|de|da|van|von) )*){1,8}?) ?\([^()]{16,}\)")
 _MARKUP = regex.compile(r"^(?:[-*+•>]|#{1,6}) |\*\*|!?\[([^\[\]]*)\]\([^()\s]*\)")
+_ADDRESS_OR_TAG = regex.compile(r"<?\bhttps?://\S+|</?[a-z]\w*(?: [^<>]*=[^<>]*)?/?>|<[@#!]\w[^<>]*>")
 
 
 class Sentence(NamedTuple):
@@ -42,6 +44,9 @@ class Passage:
     keywords: tuple[str, ...]
     """An abstract's."""
     sentences: tuple[Sentence, ...]
+    source: str
+    """The title that all its sentences stand under, if there is one."""
+    size: int
 
 
 def read_passage(child: Child) -> Passage:
@@ -50,16 +55,23 @@ def read_passage(child: Child) -> Passage:
         head, body = "", child.text
     language = language_of(body)
     spoken = language == "en" and not child.is_abstract and bool(_SPEECH.search(body))
-    blocks = body.splitlines() if child.is_abstract else [body]
+    parts = tuple(filter(None, map(str.strip, head.split("; " if child.is_abstract else " > "))))
+    headings, keywords = ((), parts) if child.is_abstract else (parts, ())
+    blocks, source = body.splitlines() if child.is_extract else [body], short(headings[0]) if headings else ""
+    if child.is_extract and blocks[1:] and blocks[0].endswith(":"):
+        source = blocks.pop(0)[:-1]
     sentences = []
     for speaker, turn in chain.from_iterable(map(_turns, blocks)):
-        for text in [turn] if len(blocks) > 1 else _sentences(turn, spoken):
+        for text in [turn] if child.is_extract else _sentences(turn, spoken):
             if found := words(text, language):
                 terms = frozenset(chain.from_iterable([word.terms for word in found]))
                 sentences.append(Sentence(text, speaker, found, terms))
-    parts = tuple(filter(None, map(str.strip, head.split("; " if child.is_abstract else " > "))))
-    headings, keywords = ((), parts) if child.is_abstract else (parts, ())
-    return Passage(language, spoken, headings, keywords, tuple(sentences))
+    return Passage(language, spoken, headings, keywords, tuple(sentences), source, child.size)
+
+
+def short(heading: str) -> str:
+    """As the label of a sentence."""
+    return heading if len(heading) <= _MAX_LABEL else heading[:_MAX_LABEL].rsplit(" ", 1)[0] + "…"
 
 
 def _is_heading(line: str, rest: str) -> bool:
@@ -89,6 +101,8 @@ def _sentences(turn: str, spoken: bool) -> Iterator[str]:
         text = " ".join(turn[start:end].split())
         if spoken:
             text = _LOOSE.sub("", _STAMMER.sub(r"\1", " ".join(_NOISE.sub("", text).split())))
+        if "://" in text or "<" in text:
+            text = " ".join(_ADDRESS_OR_TAG.sub("", _MARKUP.sub(lambda match: match[1] or "", text)).split())
         if text and (text[0] in "-*+•>#" or "**" in text or "](" in text):
             text = _MARKUP.sub(lambda match: match[1] or "", text)
         if text:

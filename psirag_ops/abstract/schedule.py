@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from psirag_ops.abstract.fallbacks import Fallbacks
 from psirag_ops.abstract.frontier import Frontier, Job
-from psirag_ops.abstract.model import ModelWriter
+from psirag_ops.abstract.model import FaultyAbstractError, ModelWriter
 from psirag_ops.abstract.writer import Abstract
 from psirag_ops.errors import RefusedError
 from psirag_ops.llm.errors import ReplyError
@@ -33,6 +33,7 @@ class Schedule:
 
     _backlog: deque[Job] = field(default_factory=deque)
     _running: int = 0
+    _written: int = 0
     _outcomes: queue.SimpleQueue[_Outcome] = field(default_factory=queue.SimpleQueue)
     _unstored: dict[str, Abstract] = field(default_factory=dict)
     _finished: list[str] = field(default_factory=list)
@@ -86,15 +87,18 @@ class Schedule:
 
     def _take(self, job: Job, outcome: Abstract | Exception) -> None:
         self._running -= 1
-        if isinstance(outcome, Abstract):
-            self._unstored[job.key] = outcome
-        elif not isinstance(outcome, ReplyError):
-            return self._fail(outcome)
-        else:
-            try:
+        if isinstance(outcome, FaultyAbstractError):
+            outcome = self.fallbacks.reject(job, str(outcome))
+        try:
+            if isinstance(outcome, Abstract):
+                self._unstored[job.key], self._written = outcome, self._written + 1
+                self.fallbacks.check_share(self._written)
+            elif isinstance(outcome, ReplyError):
                 self.fallbacks.add(job, str(outcome))
-            except RefusedError as error:
-                return self._fail(error)
+            else:
+                return self._fail(outcome)
+        except RefusedError as error:
+            return self._fail(error)
         self._finished.append(job.key)
         return self.advance(1)
 

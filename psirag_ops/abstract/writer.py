@@ -9,6 +9,8 @@ from psirag_ops.store.nodes import abstract_text
 from psirag_ops.text.clip import clip, count_tokens
 
 MAX_KEYWORDS = 8
+EXTRACTIVE = "extractive"
+"""The name of the writer that needs no model."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,10 @@ class Child:
     """As it was embedded: a chunk under its title and headings, or a summary under its keywords."""
     tokens: int
     is_abstract: bool = False
+    is_extract: bool = False
+    """An abstract with one quoted sentence on each line."""
+    size: int = 1
+    """Roughly, the chunks beneath it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,9 @@ class Abstract:
     @property
     def text(self) -> str:
         return abstract_text(self.summary, self.keywords)
+
+    def as_child(self, size: int = 1) -> Child:
+        return Child(self.text, self.tokens, True, self.writer == EXTRACTIVE, size)
 
 
 @dataclass(frozen=True)

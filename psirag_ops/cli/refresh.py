@@ -1,5 +1,6 @@
 """The commands that change an index: `index`, `plan`, `rollback`, `gc`, `verify` and `drop`."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
@@ -148,6 +149,8 @@ def _print_report(report: "Report") -> None:
             f"The model failed on {len(report.fallbacks):,} nodes, which have extractive abstracts until the "
             f"next run: {report.fallbacks[0].reason}"
         )
+    for reason, count in Counter(each.reason for each in report.rejected).most_common():
+        lines.append(f"Extracts stand in for {count:,} of the model's abstracts, because {reason}")
     out.print(plain("\n".join(lines)), soft_wrap=True)
 
 

@@ -26,8 +26,8 @@ def tree(
         str | None, Option("--node", metavar="ID", help="Show this node. The start of its id is enough.")
     ] = None,
     stats: Annotated[bool, Option("--stats", help="Show each layer's statistics.")] = False,
-    depth: Annotated[int, Option(min=0, max=64, help="Levels to show below the top.")] = 2,
-    width: Annotated[int, Option(min=1, help="The most children to show of each node.")] = 6,
+    depth: Annotated[int, Option(min=0, max=64, help="Levels to show below each topic.")] = 1,
+    width: Annotated[int, Option(min=1, help="The most children to show of each node.")] = 3,
     groups: options.Groups = None,
     as_json: options.Json = False,
 ) -> None:
@@ -45,9 +45,9 @@ def tree(
 
 
 def _show_outline(view: "View", depth: int, width: int, as_json: bool) -> None:
-    from psirag_ops.search.outline import layers, outline, tops
+    from psirag_ops.search.outline import MOST_TOPICS, layers, outline, topics
 
-    top = outline(view, tops(view).tolist(), depth, width)
+    top = outline(view, [node.ref for node in topics(view)], depth, width, MOST_TOPICS)
     counts = {layer: len(refs) for layer, refs in layers(view).items()}
     if as_json:
         per_layer = [counts.get(layer, 0) for layer in range(max(counts, default=-1) + 1)]

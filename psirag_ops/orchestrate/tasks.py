@@ -75,7 +75,7 @@ def publish(definition: Definition, run_id: str) -> dict[str, int]:
         refresh.perform(run, stages("publish", "clean_up"))
     report = Report.model_validate_json(run.folder.read(REPORT))
     counts = {name: value for name, value in report if type(value) is int}
-    counts |= {"skipped": len(report.skipped), "fallbacks": len(report.fallbacks)}
+    counts |= {name: len(getattr(report, name)) for name in ("skipped", "fallbacks", "rejected")}
     log.info("Published %s. The whole report is %s/report.json", counts, run.folder)
     return counts
 

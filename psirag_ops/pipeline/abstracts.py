@@ -13,13 +13,14 @@ from psirag_ops.abstract import extractive
 from psirag_ops.abstract.entries import ENTRIES, to_entries
 from psirag_ops.abstract.estimate import Estimate, predict, rehearse
 from psirag_ops.abstract.extractive import ExtractiveWriter
-from psirag_ops.abstract.fallbacks import Fallbacks
+from psirag_ops.abstract.fallbacks import Fallbacks, refuse_many_rejected
 from psirag_ops.abstract.frontier import Frontier
 from psirag_ops.abstract.model import PROMPT, ModelWriter, system_prompt
 from psirag_ops.abstract.schedule import Schedule
 from psirag_ops.abstract.shards import assign_shards
 from psirag_ops.abstract.waves import write_extracts
-from psirag_ops.abstract.writer import Abstract, Cap
+from psirag_ops.abstract.writer import EXTRACTIVE, Abstract, Cap
+from psirag_ops.arrays import count_in
 from psirag_ops.embed.describe import pinned_tokenizer
 from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
@@ -40,10 +41,11 @@ from psirag_ops.work.repair import matches_keys
 _SHARDS = pa.schema([("node", pa.int64()), ("shard", pa.int32())])  # a node is its row in the tree
 _FALLBACKS = pa.schema([("id", pa.string()), ("reason", pa.string())])
 _EMBED_BATCH = 256
+_REJECTED = "rejected"
 
 
 def writer_name(settings: LlmSettings) -> str:
-    return settings.model or extractive.NAME
+    return settings.model or EXTRACTIVE
 
 
 def has_own_vectors(writer: str, builder: str) -> bool:
@@ -51,13 +53,13 @@ def has_own_vectors(writer: str, builder: str) -> bool:
 
     RAPTOR clusters abstracts by their own vectors.
     """
-    return writer != extractive.NAME or builder == "raptor"
+    return writer != EXTRACTIVE or builder == "raptor"
 
 
 def writer_identity(settings: LlmSettings) -> str:
     """What decides an abstract besides its children and its cap. Where the model is served does not."""
     if not settings.model:
-        return digest(extractive.NAME, extractive.VERSION)
+        return digest(EXTRACTIVE, extractive.VERSION)
     request = orjson.dumps(settings.request, option=orjson.OPT_SORT_KEYS).decode()
     return digest(settings.model, PROMPT, settings.instructions, request)
 
@@ -106,7 +108,22 @@ def abstract_top(run: Run) -> None:
     )
     run.folder.write_table("fallbacks.parquet", fallbacks)
     run.spend(Usage(fallbacks=len(fallbacks) - run.usage().fallbacks))  # this task may have run before
+    if run.settings.llm.model and not run.confirmed:
+        # Those that an earlier, refused run cached count too, and those of the live version do not.
+        extracts = abstracts["key"].filter(pc.equal(abstracts["writer"], EXTRACTIVE))
+        live = run.reusable("abstracts", "key", "writer") or ABSTRACTS.empty_table()
+        accepted = live["key"].filter(pc.equal(live["writer"], EXTRACTIVE))
+        refuse_many_rejected(len(extracts) - count_in(extracts, accepted), len(abstracts))
     run.folder.write_table("abstracts.parquet", abstracts)
+
+
+def rejected(run: Run) -> list[dict[str, str]]:
+    """The `id` and `reason` of each node whose abstracts this run rejected."""
+    folder = run.folder / _REJECTED
+    if not (keys := [name for name in folder.names() if "." not in name]):
+        return []
+    nodes = run.table("abstracts", "id", "key").filter(pc.field("key").isin(keys)).to_pylist()
+    return [{"id": node["id"], "reason": folder.read(node["key"]).decode()} for node in nodes]
 
 
 def restore(run: Run) -> None:
@@ -159,7 +176,8 @@ def _frontier(
     restore(run)
     nodes = run.folder.read_table("tree.parquet") if nodes is None else nodes
     leaves = run.folder.read_table("leaves.parquet", ["id", "text_key", "tokens", "content"])
-    return Frontier(abstract_cache(run), nodes, leaves, run.leaf_texts, given or {})
+    weighted = run.settings.builder == "psi" and not run.settings.llm.model
+    return Frontier(abstract_cache(run), nodes, leaves, run.leaf_texts, given or {}, weighted=weighted)
 
 
 def _complete(run: Run, frontier: Frontier) -> tuple[pa.Table, Mapping[str, str]]:
@@ -188,7 +206,7 @@ def _ask_model(
     run: Run, frontier: Frontier, ready: list[int], own: Container[int], advance: Advance
 ) -> Mapping[str, str]:
     cap, limit, meter = _cap(run), run.settings.refresh.max_tokens, Meter()
-    fallbacks = Fallbacks(frontier, ExtractiveWriter(cap))
+    fallbacks = Fallbacks(frontier, ExtractiveWriter(cap), (run.folder / _REJECTED).write, run.confirmed)
     with ExitStack() as stack:
         if limit is not None:
             meter = Budget(run.folder / "budget", limit)

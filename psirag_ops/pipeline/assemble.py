@@ -1,7 +1,7 @@
 """A run's version as `store.rows.Rows`: every row's key from narrow tables, and rows only when asked for.
 
-A leaf's key hashes its id and the documents that hold it. An abstract's hashes its text and everything
-beneath it, since that decides who may see it and which filters it passes.
+A leaf's key hashes its id and the documents that hold it. An abstract's hashes its text, its label and
+everything beneath it, since that decides who may see it and which filters it passes.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from psirag_ops.arrays import Floats, Ints, Mask, prefixes, rows_of, spans, to_matrix
+from psirag_ops.arrays import Floats, Ints, Mask, digests, prefixes, rows_of, spans, to_matrix
 from psirag_ops.embed.portable import encoder_file
 from psirag_ops.keys import hash63, mixed
+from psirag_ops.pipeline.labels import label
 from psirag_ops.pipeline.rows import ROW_VERSIONS, Places, abstract_rows, chunk_rows, scope_columns
 from psirag_ops.pipeline.run import Run
 from psirag_ops.pipeline.shape import cache_centroids
@@ -62,16 +64,18 @@ class Assembly:
         held = np.add.reduceat(mixed(self.document_keys[holders], offsets), self._starts[:-1])
         self._beneath = self._edges.hashed(mixed(self._edges.ids[:count], held))
         texts = lookup(run.table("abstracts", "id", "text_key", "writer"), "id", self._tree["id"])
+        beneath = self._edges.beneath()
+        self._sizes, self._labels = np.diff(beneath.indptr), label(run, chunks, self._leaves, beneath)
+        del beneath
+        names = pc.binary_join_element_wise(texts["writer"], pc.binary_join(self._labels, ";"), ";")
         written = mixed(
-            prefixes(texts["text_key"]) + own_vectors,
-            np.array(list(map(hash63, texts["writer"].to_pylist())), int),
+            prefixes(texts["text_key"]) + own_vectors, np.array(list(map(hash63, names.to_pylist())), int)
         )
         salt = hash63(f"{ROW_VERSIONS} {chunks.folder.name} {run.vectors.cache.folder.name}")
         self.keys = mixed(
             self._beneath, np.append(np.zeros(count, int), written), self._edges.roots + salt // 2
         )
-        hexes = [f"{key:016x}" * 2 for key in (self._beneath[count:].astype(np.uint64) << 1).tolist()]
-        self.scope_keys = pa.array(hexes, pa.string())
+        self.scope_keys = digests(self._beneath[count:])
 
     @cached_property
     def encoder_file(self) -> Path | None:
@@ -102,7 +106,7 @@ class Assembly:
             run.release_vectors()
             self._cache_scopes()
             abstracts = lookup(run.table("abstracts").drop_columns("key"), "id", self._tree["id"].take(inner))
-            task = partial(self._abstract_task, abstracts.combine_chunks(), inner, self._edges.sizes())
+            task = partial(self._abstract_task, abstracts.combine_chunks(), inner)
             for table in self._assembled(
                 partial(abstract_rows, self._abstract_vectors, run.centroids), task, inner
             ):
@@ -135,12 +139,14 @@ class Assembly:
     def _leaf_task(self, rows: Ints) -> tuple[pa.Table, Places]:
         return self._keyed(self._leaves.take(rows), rows), self._places_of(rows)
 
-    def _abstract_task(self, abstracts: pa.Table, wanted: Ints, sizes: Ints, inner: Ints) -> pa.Table:
+    def _abstract_task(self, abstracts: pa.Table, wanted: Ints, inner: Ints) -> pa.Table:
         rows, keys = inner + len(self._leaves), self.scope_keys.take(inner)
         scopes = lookup(scopes_cache(self._run).get(keys), "key", keys).drop_columns("key")
         parts = abstracts.take(wanted.searchsorted(inner)), self._tree.take(inner), scopes
         columns = {name: part[name] for part in parts for name in part.column_names}
-        return self._keyed(pa.table(columns | {"size": sizes[rows]}), rows)
+        return self._keyed(
+            pa.table(columns | {"size": self._sizes[inner], "label": self._labels.take(inner)}), rows
+        )
 
     def _places_of(self, leaves: Ints) -> Places:
         counts = self._starts[leaves + 1] - self._starts[leaves]

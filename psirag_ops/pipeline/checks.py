@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from psirag_ops.abstract.grounding import mentions, unsupported
 from psirag_ops.arrays import prefixes, rows_of
 from psirag_ops.checks.abstracts import abstract_suite
 from psirag_ops.checks.chunks import chunk_suites
-from psirag_ops.checks.grounding import mentions, unsupported
 from psirag_ops.checks.report import PAGE, Quality, describe, save_quality, save_results
 from psirag_ops.checks.suite import Between, Suite
 from psirag_ops.checks.tree import tree_suite

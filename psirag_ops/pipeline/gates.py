@@ -7,7 +7,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from psirag_ops.abstract import extractive
+from psirag_ops.abstract.writer import EXTRACTIVE
 from psirag_ops.arrays import count_in
 from psirag_ops.errors import InputError, RefusedError
 from psirag_ops.folder import Folder
@@ -124,7 +124,7 @@ def _of_definition(run: Run, difference: Difference) -> Iterator[str]:
             f"run would take it over and delete {difference.changes.deleted:,} of its {live.documents:,} "
             "documents; give this corpus another --name"
         )
-    if live.writer != extractive.NAME and not run.settings.llm.model:
+    if live.writer != EXTRACTIVE and not run.settings.llm.model:
         yield f"extracts would replace the abstracts that {live.writer} wrote; give --llm-url and --llm-model"
     if live.definition:
         for name in _lacking_secrets(live.definition, difference.definition):

@@ -15,6 +15,7 @@ from psirag_ops.pipeline.assemble import Assembly, scopes_cache
 from psirag_ops.pipeline.changes import Difference, keys_digest
 from psirag_ops.pipeline.checks import check_stores
 from psirag_ops.pipeline.gates import check_canaries
+from psirag_ops.pipeline.labels import labels_cache
 from psirag_ops.pipeline.retention import USES, Uses, uses_of
 from psirag_ops.pipeline.run import Run
 from psirag_ops.pipeline.scan import records_cache
@@ -132,7 +133,11 @@ def switch(run: Run, store: Publisher, manifest: Manifest, refreshed: datetime) 
 def _assemble(run: Run, chunks: Cache, uses: Uses, writer: str, builder: str) -> Assembly:
     rows = Assembly(run, chunks, own_vectors=has_own_vectors(writer, builder))
     run.folder.write_table("scopes.parquet", pa.table({"key": rows.scope_keys}))
-    derived = {run.centroids.cache: ("tree.parquet", "id"), scopes_cache(run): ("scopes.parquet", "key")}
+    derived = {
+        run.centroids.cache: ("tree.parquet", "id"),
+        scopes_cache(run): ("scopes.parquet", "key"),
+        labels_cache(run): ("labels.parquet", "key"),
+    }
     run.folder.write(
         USES, json.dumps({**uses, **{cache.folder.name: [key] for cache, key in derived.items()}})
     )

@@ -2,7 +2,7 @@
 
 from psirag_ops.abstract.estimate import Estimate
 from psirag_ops.checks.report import Quality
-from psirag_ops.pipeline.abstracts import writer_name
+from psirag_ops.pipeline.abstracts import rejected, writer_name
 from psirag_ops.pipeline.changes import Difference
 from psirag_ops.pipeline.checks import quality
 from psirag_ops.pipeline.run import Run
@@ -61,6 +61,8 @@ class Report(_Outcome):
     completion_tokens: int
     fallbacks: list[Fallback]
     """Nodes that the model kept failing on. They have extractive abstracts until a later run succeeds."""
+    rejected: list[Fallback]
+    """Nodes whose abstracts failed their checks twice in this run. They keep extractive ones."""
     quality: Quality | None
     seconds: dict[str, float]
 
@@ -87,6 +89,7 @@ def make_report(run: Run, live: Manifest, difference: Difference) -> Report:
         repaired=run.damage(),
         reused=max(0.0, 1 - usage.abstracted / live.abstracts) if live.abstracts else 1.0,
         fallbacks=[Fallback(**row) for row in failed],
+        rejected=[Fallback(**row) for row in rejected(run)],
         quality=quality(run) if published else None,
         seconds={stage: round(seconds, 3) for stage, seconds in run.progress.seconds.items()},
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 import pyarrow as pa
 
+from psirag_ops.abstract import labels
 from psirag_ops.arrays import to_column
 from psirag_ops.errors import DamagedError
 from psirag_ops.keys import digest
@@ -19,7 +20,7 @@ from psirag_ops.text import links, terms
 from psirag_ops.work.cache import Cache, chunk_texts
 from psirag_ops.work.vectors import VectorCache
 
-ROW_VERSIONS = f"{FORMAT} {terms.VERSION} {links.VERSION} {scope.VERSION}"
+ROW_VERSIONS = f"{FORMAT} {terms.VERSION} {links.VERSION} {scope.VERSION} {labels.VERSION}"
 """Changes when the same documents would give other rows."""
 
 _NAMING_DOCUMENTS = 8  # of a chunk's documents, those whose file names become its terms
@@ -80,15 +81,17 @@ def chunk_rows(chunks: Cache, vectors: VectorCache, task: tuple[pa.Table, Places
 
 
 def abstract_rows(vectors: VectorCache | None, centroids: VectorCache, nodes: pa.Table) -> pa.Table:
-    """NODES, a `vector` and a `centroid`, for abstracts that lack only their terms.
+    """NODES, a `vector` and a `centroid`, for abstracts that come with their `label`.
 
     Without `vectors`, each one's centroid is its vector too.
     """
     rows = nodes.to_pylist()
     for row in rows:
-        if digest(text := abstract_text(row["text"], row["keywords"])) != row["text_key"]:
+        if digest(abstract_text(row["text"], row["keywords"])) != row["text_key"]:
             raise DamagedError(f"the abstract {row['id']}")
-        row |= {"occurrences": [], "links": [], "terms": " ".join(terms.terms(text, keep_stop_words=True))}
+        keywords = labels.labelled(row["label"], row["keywords"])
+        found = terms.terms(abstract_text(row["text"], keywords), keep_stop_words=True)
+        row |= {"keywords": keywords, "occurrences": [], "links": [], "terms": " ".join(found)}
     means = to_column(centroids.load(nodes["id"]))
     own = to_column(vectors.load(nodes["text_key"])) if vectors else means
     return pa.Table.from_pylist(rows, NODES).append_column("vector", own).append_column("centroid", means)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,9 +12,11 @@ import numpy as np
 from psirag_ops.arrays import Ints
 from psirag_ops.errors import InputError
 from psirag_ops.store.nodes import Node
-from psirag_ops.store.protocol import View
+from psirag_ops.store.protocol import PLACES_READ, View
 
 SHORT_ID = 8
+LEAST_TOPICS, MOST_TOPICS = 8, 20
+_TOPIC_SHARE, _MOST_SHARE = 0.01, 0.15  # of the chunks in scope
 _ID_PREFIX = re.compile("[0-9a-f]{4,}")
 _READ_NODES = 2000  # at a time, and the most roots that an outline reads to find the largest
 
@@ -50,15 +52,40 @@ def tops(view: View) -> Ints:
     return refs
 
 
+def topics(view: View, highest: Iterable[Node] | None = None) -> list[Node]:
+    """Nodes that divide all that is in scope among them, largest first.
+
+    From the `highest` nodes down, the largest gives way to its children until 8 hold a real share, and
+    none holds far more than the others. Smaller ones come last, and may be many.
+    """
+    found = {node.id: node for node in (_read(view, tops(view)) if highest is None else highest)}
+    total, passed = sum(node.size for node in found.values()), set[str]()
+    least = _TOPIC_SHARE * total
+    while inner := [node for node in found.values() if node.layer]:
+        largest = max(inner, key=lambda node: (node.size, node.id))
+        real = sum(node.size >= least for node in found.values())
+        if real >= LEAST_TOPICS and largest.size <= _MOST_SHARE * total:
+            break
+        below = view.nodes(children(view, largest), PLACES_READ)
+        parts = sum(node.layer > 0 and node.size >= least for node in below.values())
+        crowded = real >= LEAST_TOPICS and real + parts - 1 > MOST_TOPICS and largest.size <= total / 3
+        if not parts or crowded:
+            break
+        passed.add(found.pop(largest.id).id)
+        found |= {node.id: node for node in below.values() if node.id not in passed}
+    return sorted(found.values(), key=lambda node: (-node.size, node.id))
+
+
 def layers(view: View) -> dict[int, Ints]:
     """The refs in scope, ascending, by layer. No node is read."""
     refs, numbers = _descend(view, below_visible=True)
     return {layer: refs[numbers == layer] for layer in np.unique(numbers).tolist()}
 
 
-def outline(view: View, refs: Sequence[int], depth: int, width: int) -> Outline:
-    """`depth` levels below `refs`, with at most `width` nodes side by side."""
-    read = sorted(view.nodes(refs[: max(width, _READ_NODES)]).values(), key=lambda node: -node.size)
+def outline(view: View, refs: Sequence[int], depth: int, width: int, first: int = 0) -> Outline:
+    """`depth` levels below `refs`, with at most `width` nodes side by side, or `first` at the top."""
+    shown = max(width, first)
+    read = sorted(view.nodes(refs[: max(shown, _READ_NODES)]).values(), key=lambda node: -node.size)
     entries = tuple(
         (
             node,
@@ -66,7 +93,7 @@ def outline(view: View, refs: Sequence[int], depth: int, width: int) -> Outline:
             if depth
             else Outline((), len(node.children)),
         )
-        for node in read[:width]
+        for node in read[:shown]
     )
     return Outline(entries, len(refs) - len(entries))
 
@@ -116,7 +143,7 @@ def node_json(node: Node) -> dict[str, Any]:
 
 def _read(view: View, refs: Ints) -> Iterator[Node]:
     for start in range(0, len(refs), _READ_NODES):
-        yield from view.nodes(refs[start : start + _READ_NODES].tolist()).values()
+        yield from view.nodes(refs[start : start + _READ_NODES].tolist(), PLACES_READ).values()
 
 
 def _descend(view: View, *, below_visible: bool) -> tuple[Ints, Ints]:

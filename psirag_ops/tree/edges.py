@@ -55,14 +55,14 @@ class Edges:
             )
         return hashes
 
-    def sizes(self) -> Ints:
-        """How many distinct leaves each node has beneath it."""
-        beneath = sparse.eye_array(self.leaves, dtype=np.float32, format="csr")
+    def beneath(self) -> sparse.csr_array:
+        """From each inner node to the distinct leaves beneath it, ascending."""
+        reached = sparse.eye_array(self.leaves, dtype=bool, format="csr")
         for layer in self.layers():
-            beneath = sparse.vstack(
-                [beneath, self.children[layer][:, : beneath.shape[0]] @ beneath], format="csr"
-            )
-        return np.asarray(np.diff(beneath.indptr), np.int64)
+            above = self.children[layer][:, : reached.shape[0]].astype(bool) @ reached
+            reached = sparse.vstack([reached, above], format="csr")
+        reached.sort_indices()
+        return reached[self.leaves :]
 
     def sums(self, inner: Ints, below: Floats, rows: Ints) -> Floats:
         """For each of `inner`, the sum of `below[rows[child]]` over its children whose row is not -1."""

@@ -1,6 +1,6 @@
 import pytest
 
-from psirag_ops.checks.grounding import mentions, unsupported
+from psirag_ops.abstract.grounding import mentions, unsupported
 from psirag_ops.pipeline.checks import Quality, quality
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import Any
 
 from psirag_ops.read.formats.pdf_layout import Block, Page
 from psirag_ops.read.formats.pdf_margins import drop_running_lines
@@ -12,6 +11,7 @@ from psirag_ops.read.formats.pdf_marks import write_shifted
 from psirag_ops.read.formats.pdf_tables import mend_tables
 from psirag_ops.read.formats.pdf_verify import verify
 from psirag_ops.text import markdown
+from psirag_ops.text.dictionary import english_words
 
 Bookmarks = Mapping[int | None, Sequence[tuple[int, str]]]
 """For each page from 0, the level and the name of each heading on it."""
@@ -70,13 +70,15 @@ class _Hyphens:
     def join(self, start: str, end: str) -> str:
         """How the document writes the word elsewhere decides, and then an English dictionary."""
         head, tail = start.lower(), end.lower()
-        if tail in ("and", "or", "und", "oder") and head + tail not in _english():  # pre- and post-war
+        if tail in ("and", "or", "und", "oder") and head + tail not in english_words():  # pre- and post-war
             return f"{start}- {end}"
         if head + tail in self._words():
             return start + end
         if f"{head}-{tail}" in self._words() or end[0].isupper() != start.isupper():
             return f"{start}-{end}"
-        is_compound = head + tail not in _english() and head in _english() and tail in _english()
+        is_compound = (
+            head + tail not in english_words() and head in english_words() and tail in english_words()
+        )
         return (
             f"{start}-{end}"
             if is_compound and (len(tail) > 2 or tail in _PARTICLES) and not self._is_foreign()
@@ -105,13 +107,6 @@ class _Hyphens:
         if broken and rest:
             return text[: -len(broken[0])] + self.join(broken[1], rest[0]) + more[rest.end() :]
         return text + more if re.search(r"\w-$", text[-2:]) else f"{text} {more}"
-
-
-@cache
-def _english() -> Any:
-    from spellchecker import SpellChecker
-
-    return SpellChecker().word_frequency.dictionary
 
 
 def _mark_headings(page: Page, bookmarks: Sequence[tuple[int, str]]) -> None:

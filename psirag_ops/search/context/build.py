@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, get_args
 
 from psirag_ops.errors import InputError
@@ -50,7 +51,10 @@ def context(
             yield from to_pieces(view, widened(view, query, hits, widen) if widen else hits)
 
     if breadth is Breadth.WHOLE:
-        packing.fill(pieces(from_the_top(view, query, min(batch, 16))))
+        batches = from_the_top(view, query, min(batch, 16))
+        if (first := next(batches, [])) and first[0].layer and not widen:
+            packing.spread(to_pieces(view, first))
+        packing.fill(pieces(chain([first], batches)))
     else:
         if breadth is Breadth.SUBJECT:
             packing.fill(pieces([nearest_abstracts(view, query, min(batch, 200))]), _ABSTRACTS_SHARE)

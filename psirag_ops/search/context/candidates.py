@@ -1,22 +1,27 @@
 """What may go into a context, best first, in batches that are read from the store only when needed."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
 
 from psirag_ops.search.context.pieces import read_nodes
 from psirag_ops.search.hits import Hit, node_hit
+from psirag_ops.search.outline import MOST_TOPICS, topics
 from psirag_ops.search.query import MAX_K, Query
 from psirag_ops.search.run import hits_for
 from psirag_ops.settings.search import SearchSettings
-from psirag_ops.store.nodes import Node
+from psirag_ops.store.nodes import Node, abstract_text
 from psirag_ops.store.protocol import PLACES_READ, View
+from psirag_ops.text.terms import terms
 
 Widen = Literal["children", "parents"]
 
 _TOPS = 128
+_SOURCE_LINE = 100  # characters that a piece costs besides its text
 _CHILDREN = 4  # that follow an abstract, when widened
 
 
@@ -37,19 +42,38 @@ def nearest_abstracts(view: View, query: Query, k: int) -> list[Hit]:
 
 
 def from_the_top(view: View, query: Query, batch: int) -> Iterator[list[Hit]]:
-    """Everything in scope, the nodes with the most chunks beneath them first."""
-    heap = [(-node.size, node.id, node) for node in _tops(view, query)]
-    heapq.heapify(heap)
-    total, seen = sum(node.size for _, _, node in heap), {node.id for _, _, node in heap}
-    while heap:
-        hits: list[Hit] = []
-        while heap and len(hits) < batch:
-            _, _, node = heapq.heappop(heap)
-            hits.append(node_hit(node, node.size / total, "overview, from the top of the tree"))
-            for child in read_nodes(view, set(node.children) - seen).values():
-                heapq.heappush(heap, (-child.size, child.id, child))
-            seen.update(node.children)
-        yield hits
+    """Everything in scope. The first batch is its topics; then come the other abstracts, largest first."""
+    waiting = topics(view, _tops(view, query))
+    total, seen = sum(node.size for node in waiting), {node.id for node in waiting}
+    said, size = set[str](), MOST_TOPICS
+
+    def hits(nodes: Iterable[Node]) -> list[Hit]:
+        return [node_hit(node, node.size / total, "overview, from the top of the tree") for node in nodes]
+
+    while abstracts := heapq.nsmallest(size, (n for n in waiting if n.layer), lambda n: (-n.size, n.id)):
+        yield hits(abstracts)
+        said.update(term for node in abstracts for term in terms(abstract_text(node.text, node.keywords)))
+        below = {child for node in abstracts for child in node.children} - seen
+        waiting = [node for node in waiting if node not in abstracts] + list(read_nodes(view, below).values())
+        seen, size = seen | below, batch
+    chunks = _most_telling(waiting, said)
+    yield from iter(lambda: hits(islice(chunks, batch)), [])
+
+
+def _most_telling(chunks: Sequence[Node], said: set[str]) -> Iterator[Node]:
+    """Each is the one that, for its length, holds most of the recurring terms that have not been `said`."""
+    held = [set(terms(chunk.text)) for chunk in chunks]
+    counts = Counter(chain.from_iterable(held))
+
+    def entry(row: int) -> tuple[float, str, int]:
+        gain = sum(counts[term] - 1 for term in held[row] - said)
+        return -gain / (len(chunks[row].text) + _SOURCE_LINE), chunks[row].id, row
+
+    heap = sorted(map(entry, range(len(chunks))))
+    while heap:  # a gain only falls, so an old one is a bound
+        if (fresh := entry(heap[0][2])) == heapq.heapreplace(heap, fresh):
+            yield chunks[row := heapq.heappop(heap)[2]]
+            said |= held[row]
 
 
 def widened(view: View, query: Query, hits: Sequence[Hit], widen: Widen) -> list[Hit]:

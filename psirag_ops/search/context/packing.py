@@ -1,6 +1,7 @@
 """Fills a token budget with pieces, and says nothing twice."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tokenizers import Tokenizer
@@ -62,6 +63,24 @@ class Packing:
                     self._add(short)
                 return
             self._add(entry)
+
+    def spread(self, pieces: Sequence[Piece]) -> None:
+        """As many of `pieces` as fit, each with a share of the budget that grows with its score.
+
+        An abstract with no room for a sentence gives its keywords alone.
+        """
+        weights = [math.sqrt(piece.score) for piece in pieces]
+        for place, piece in enumerate(pieces):
+            room = self._max_tokens - sum(each.tokens for each in self._entries)
+            if piece.id in self._offered or not (entry := self._entry(piece)):
+                continue
+            share = int(room * weights[place] / sum(weights[place:]))
+            bare = self._measure(replace(entry.piece, text=""), [])
+            short = entry if entry.tokens <= share else self._clipped(entry, share)
+            chosen = short if short and short.sentences else bare
+            if chosen.tokens <= room and (chosen.sentences or chosen.piece.keywords):
+                self._offered.add(piece.id)
+                self._add(chosen)
 
     def finish(self) -> tuple[list[Piece], str, int]:
         """The pieces, their text, and its tokens. Counted whole, since tokens may merge across a join."""

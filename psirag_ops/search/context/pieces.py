@@ -36,7 +36,7 @@ class Piece(Hit):
             label = " > ".join(dict.fromkeys(str(place) for place in places if place))
             if self.sources[1:]:
                 label += f" (also in {', '.join(self.sources[1:_NAMED_SOURCES])}{more})"
-        return f"[{number}] {' '.join(label.split())}\n{self.text}"
+        return f"[{number}] {' '.join(label.split())}\n{self.text}".removesuffix("" if self.text else "\n")
 
 
 def to_pieces(view: View, hits: Sequence[Hit]) -> list[Piece]:
