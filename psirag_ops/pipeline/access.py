@@ -71,12 +71,12 @@ def _deleted(run: Run) -> dict[str, Readers]:
 
 
 def _lost_field(before: pa.Table, now: pa.Table) -> pa.ChunkedArray:
-    """The files in which every record had readers of its own, and the same records now have none."""
+    """The files that had no public record, and in which those that named their readers now all name none."""
     had = before.filter(before["own"])
     if not len(had):
         return had["source"]
     had = had.filter(pc.or_(pc.is_in(had["id"], now["id"]), pc.is_in(had["content"], now["content"])))
-    mixed = before["source"].filter(pc.invert(before["own"])), now["source"].filter(now["own"])
+    mixed = before["source"].filter(pc.is_null(before["readers"])), now["source"].filter(now["own"])
     return had["source"].filter(pc.invert(pc.or_(*(pc.is_in(had["source"], files) for files in mixed))))
 
 

@@ -34,7 +34,7 @@ def maintaining(settings: Settings) -> Iterator[tuple[Run, Publisher, Status]]:
     if not (work := work_folder(settings)).exists(MARKER):
         raise PsiragError(f"there is no index in {work}; check --index")
     work.remove(RESERVE)
-    with started(settings) as run, open_publisher(run.settings) as store:
+    with started(settings) as run, run.store() as store:
         if run.foreign or not (status := store.status()):
             raise InputError(f"no version from {work} is live; check --name, or run `psirag index` first")
         yield run, store, status
@@ -91,7 +91,7 @@ def drop(settings: Settings, *, confirmed: bool = False) -> str:
             return _drop(store, f"the corpus {settings.name!r} on the servers", confirmed)
     if not (work := work_folder(settings)).exists(MARKER):
         raise PsiragError(f"there is no index in {work}; check --index")
-    with started(at_home(settings)) as run, open_publisher(run.settings) as store:
+    with started(at_home(settings)) as run, run.store() as store:
         if run.foreign:
             raise InputError(
                 f"{work} did not publish {run.settings.name!r}; name only the folder or only the servers"

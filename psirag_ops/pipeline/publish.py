@@ -19,7 +19,7 @@ from psirag_ops.pipeline.labels import labels_cache
 from psirag_ops.pipeline.retention import USES, Uses, uses_of
 from psirag_ops.pipeline.run import Run
 from psirag_ops.pipeline.scan import records_cache
-from psirag_ops.store.connect import open_publisher, server_address
+from psirag_ops.store.connect import server_address
 from psirag_ops.store.embedded import EmbeddedPublisher
 from psirag_ops.store.home import Home
 from psirag_ops.store.manifest import FORMAT, Changes, Manifest, Usage
@@ -36,7 +36,7 @@ _SAME = ("rows", "settings_hash", "encoder_file")
 def publish(run: Run) -> None:
     """Harmless to repeat. If the live version has just these rows, it stays, and so does its history."""
     difference, live = Difference.model_validate_json(run.folder.read(DIFFERENCE)), run.live
-    with open_publisher(run.settings) as store:
+    with run.store() as store:
         status = store.status()
         if status and status.manifest.run == run.id:
             return

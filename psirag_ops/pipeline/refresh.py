@@ -28,7 +28,7 @@ from psirag_ops.pipeline.scan import scan
 from psirag_ops.pipeline.start import start, started
 from psirag_ops.progress import Progress
 from psirag_ops.settings.load import Settings
-from psirag_ops.store.connect import at_home, open_publisher, work_folder
+from psirag_ops.store.connect import at_home, work_folder
 from psirag_ops.store.home import Home
 from psirag_ops.store.manifest import Definition, Frozen, Manifest
 from psirag_ops.work.layout import claim, reserve_space
@@ -100,7 +100,7 @@ def detect_changes(run: Run) -> None:
     run.folder.write(DIFFERENCE, difference.model_dump_json())
     if not (run.live and _matches_live(run, difference)):
         return
-    with open_publisher(run.settings) as store:
+    with run.store() as store:
         status = store.status()
         run.met_damage(store.verify(status.live, thorough=False) if status else ())
         if status and not run.damage():
@@ -112,7 +112,7 @@ def detect_changes(run: Run) -> None:
 
 def clean_up(run: Run) -> None:
     """Apply the retention, and end the run."""
-    with open_publisher(run.settings) as store:
+    with run.store() as store:
         if not (status := store.status()):
             raise ConflictError("the corpus was dropped while this run published it; run it again")
         live = status.manifest

@@ -10,7 +10,6 @@ from psirag_ops.pipeline.access import restricted
 from psirag_ops.pipeline.definition import bound_by
 from psirag_ops.pipeline.publish import record_uses, stage_again, switch
 from psirag_ops.pipeline.run import Run
-from psirag_ops.store.connect import open_publisher
 from psirag_ops.store.manifest import Manifest
 from psirag_ops.store.publisher import Publisher
 from psirag_ops.tables import DOCUMENTS
@@ -27,7 +26,7 @@ def revoke(run: Run) -> str | None:
         definition = live.definition and bound_by(live.definition, [patterns])
         if documents is None and definition == live.definition:
             return None
-        with open_publisher(run.settings) as store:
+        with run.store() as store:
             status = store.status()
             if status and status.manifest != live:  # the run failed after it had published
                 return None

@@ -5,8 +5,8 @@ needs there, so it may run in another process on another machine.
 """
 
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -27,6 +27,7 @@ from psirag_ops.progress import Progress
 from psirag_ops.settings.load import Settings
 from psirag_ops.store.connect import open_publisher
 from psirag_ops.store.manifest import EncoderInfo, Manifest, Usage
+from psirag_ops.store.publisher import Publisher
 from psirag_ops.store.rows import document_keys
 from psirag_ops.tables import CHUNKS, DOCUMENTS, TEXTS
 from psirag_ops.work.cache import Cache, chunk_texts
@@ -54,6 +55,7 @@ class Run:
     """Another work folder published `live`."""
     records: Mapping[str, Iterable[Mapping[str, Any]]] = field(default_factory=dict)
     """Given from Python, by the name of their source."""
+    _stores: list[Publisher] = field(default_factory=list)
     _loaded: list[Floats] = field(default_factory=list, init=False)
 
     @property
@@ -63,6 +65,16 @@ class Run:
     @property
     def lease(self) -> Lease:
         return Lease(self.work, self.id, self.detached)
+
+    @contextmanager
+    def store(self) -> Iterator[Publisher]:
+        """Blocks may nest, although the servers allow one publisher."""
+        with nullcontext(self._stores[0]) if self._stores else open_publisher(self.settings) as store:
+            self._stores.append(store)
+            try:
+                yield store
+            finally:
+                self._stores.pop()
 
     @property
     def previous(self) -> Folder | None:
@@ -87,7 +99,7 @@ class Run:
                 own = folder.read_table("carried.parquet").filter(pc.field("own"))["id"]
                 documents = documents.append_column("own", pc.is_in(documents["id"], own))
             return documents
-        with open_publisher(self.settings) as store:
+        with self.store() as store:
             return store.documents(manifest.version)
 
     @property

@@ -112,6 +112,9 @@ class _Child:
         except psutil.Error:
             return 0.0
 
+    def has_room(self, limits: Limits) -> bool:
+        return self.memory_mb() < _REUSED_SHARE * limits.memory_mb
+
     def watch(self, limit_mb: float, finished: threading.Event) -> None:
         while not finished.wait(_WATCH_SECONDS):
             if self.memory_mb() > limit_mb:
@@ -138,12 +141,12 @@ class _Child:
 
 @contextmanager
 def _lend(limits: Limits) -> Iterator[_Child]:
-    child, finished, reusable = _take(), threading.Event(), False
+    child, finished, reusable = _take(limits), threading.Event(), False
     watcher = threading.Thread(target=child.watch, args=(limits.memory_mb, finished), daemon=True)
     watcher.start()
     try:
         yield child
-        reusable = child.memory_mb() < _REUSED_SHARE * limits.memory_mb
+        reusable = child.has_room(limits)
     finally:
         finished.set()
         watcher.join()
@@ -153,9 +156,9 @@ def _lend(limits: Limits) -> Iterator[_Child]:
             child.close()
 
 
-def _take() -> _Child:
+def _take(limits: Limits) -> _Child:
     with suppress(IndexError):
-        while (child := _idle.pop()).process.poll() is not None:
+        while (child := _idle.pop()).process.poll() is not None or not child.has_room(limits):
             child.close()
         return child
     return _Child()

@@ -78,7 +78,7 @@ def test_the_dag_publishes_a_corpus_that_can_be_queried(
     assert (event["version"], event["documents"], event["fallbacks"]) == (1, 3, 0)
     assert event["completion_tokens"] > 0
     applications = [path.read_text() for path in tmp_path.glob("app-*")]
-    assert [events.count('"SparkListenerExecutorAdded"') for events in applications] == [2] * 4
+    assert [events.count('"SparkListenerExecutorAdded"') for events in applications] == [2] * 5
     with Index.open(**servers.settings(corpus_name)) as index:
         assert index.status().manifest.writer == llama.model
         assert index.search("Velmora Ceramics")[0].document_id == "velmora-ceramics.md"

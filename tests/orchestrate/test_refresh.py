@@ -98,10 +98,10 @@ def test_a_busy_index_is_retried_and_its_lease_left_alone(airflow, build):
             assert_lease_is_free(corpus)
 
 
-def test_a_run_that_cannot_begin_frees_the_lease(airflow, build, tmp_path):
+def test_a_run_that_fails_at_once_frees_the_lease(airflow, build, tmp_path):
     corpus = build(embed={"model": str(tmp_path)})  # a folder with no model in it
     define(airflow, "modelless", corpus)
-    assert airflow.run("modelless")["tasks"]["begin"] == ["failed"]
+    assert airflow.run("modelless")["tasks"]["scan"] == ["failed"]
     assert_lease_is_free(corpus)
 
 

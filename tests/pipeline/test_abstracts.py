@@ -263,8 +263,8 @@ def test_a_budget_holds_across_shards_and_the_next_run_goes_on(corpus, scripted)
     assert len(written(shaped(corpus, llm=server.llm))) == len(server.calls)
 
 
-def test_a_layer_at_a_time_gives_what_the_whole_tree_does(corpus):
-    run, done = shaped(corpus), ABSTRACTS.empty_table()
+def test_a_layer_at_a_time_gives_what_the_whole_tree_does(corpus, scripted):
+    run, done = shaped(corpus, llm=scripted().llm), ABSTRACTS.empty_table()
     for layer in sorted(set(tree(run)["layer"].to_pylist())):
         more = abstracts.write_abstracts(run, tree(run).filter(pc.field("layer") == layer), done)
         done = pa.concat_tables([done, more])

@@ -212,7 +212,9 @@ def test_a_query_streams_and_cannot_write_and_its_failure_deletes_nothing(site, 
 
 
 @pytest.mark.slow
-def test_executors_read_a_spark_table_and_embed_it_through_a_url(site, cluster, scripted_embedder):
+def test_executors_read_a_spark_table_and_embed_it_through_a_url(
+    site, cluster, scripted_embedder, monkeypatch
+):
     server = scripted_embedder(api_key="test-key")
     site.refresh = partial(site.refresh, embed=server.embed | {"api_key": "test-key"})
     rows = "SELECT id, concat('Part ', id) AS text, if(id = 0, array('hr'), null) AS readers, "
@@ -221,6 +223,7 @@ def test_executors_read_a_spark_table_and_embed_it_through_a_url(site, cluster, 
     with pytest.raises(InputError, match="engine"):
         site.refresh(sources={"parts": {"table": "parts"}})
     assert site.refresh(engine="spark").documents == 6
+    monkeypatch.setenv("PSIRAG_EMBED_API_KEY", "test-key")
     assert site.found(made="2026-01-02") == {f"parts/{n}" for n in range(1, 6)}
     with pytest.raises(InputError, match="misspelt"):
         site.refresh(sources={"parts": {"table": "misspelt"}}, confirmed=True)

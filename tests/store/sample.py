@@ -138,7 +138,7 @@ class Sample:
             ),
             **{"builder": "psi", "writer": "extractive", "partition_by": None},
             **{"documents": layers[0], "chunks": layers[0], "layers": tuple(layers.values())},
-            **{"changes": Changes(), "usage": Usage()},
+            **{"changes": Changes(), "usage": Usage(), "rows": str(hash63(str(self.rows)))},
             encoder_file=self.encoder_file and self.encoder_file.name,
         )
 

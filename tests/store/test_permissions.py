@@ -106,12 +106,16 @@ def test_no_response_has_a_word_of_a_hidden_document_and_no_readable_one_is_lost
     check_callers(corpus, records, rng)
 
 
-def test_a_rollback_keeps_the_latest_readers(corpus):
+def test_a_rollback_leaves_the_readers_that_both_versions_allow(corpus):
+    def for_both(old, new):
+        named = [set(record["readers"]) for record in (old, new) if "readers" in record]
+        return old | {"readers": set.intersection(*named)} if named else old
+
     rng = random.Random(9)
-    corpus.refresh(with_readers(documents(random.Random(0)), rng), confirmed=True)
-    corpus.refresh(latest := with_readers(documents(random.Random(1)), rng), confirmed=True)
+    corpus.refresh(first := with_readers(documents(random.Random(0))[:DOCUMENTS], rng), confirmed=True)
+    corpus.refresh(latest := with_readers(documents(random.Random(1))[:DOCUMENTS], rng), confirmed=True)
     roll_back(corpus.settings())
-    check_callers(corpus, latest, rng)
+    check_callers(corpus, list(map(for_both, first, latest)), rng)
 
 
 def test_hidden_documents_change_no_hit_and_no_score(corpus):

@@ -11,12 +11,16 @@ from psirag_ops.folder import Folder
 from psirag_ops.store.embedded.files import VersionFiles, open_version
 from psirag_ops.store.embedded.pointer import Pointer
 from psirag_ops.store.embedded.view import EmbeddedView
-from psirag_ops.store.manifest import Status
+from psirag_ops.store.manifest import Manifest, Status
 from psirag_ops.store.protocol import View
 from psirag_ops.store.scope import Scope
 
 _SCOPES_KEPT = 32  # each holds up to nine bytes a node
 _Views = Callable[[Scope], View]
+
+
+def _identity(manifest: Manifest) -> tuple[object, ...]:
+    return manifest.version, manifest.created, manifest.rows
 
 
 class EmbeddedStore:
@@ -66,7 +70,7 @@ class EmbeddedStore:
             if live and live[0].manifest == manifest:
                 return live
             try:
-                if live and live[0].manifest.created == manifest.created:  # only its manifest was amended
+                if live and _identity(live[0].manifest) == _identity(manifest):  # it was only amended
                     files = replace(live[0], manifest=manifest)
                 else:
                     files = open_version(self._folder, manifest)

@@ -47,7 +47,7 @@ def _merge(path: Path, manifest: Manifest, rows: Rows, base: VersionFiles | None
     keys, leaves, width = rows.keys, manifest.leaves, manifest.encoder.dimensions
     vectors, centroids = (np.empty((count, width), np.float32) for count in (len(keys), len(keys) - leaves))
     sources = rows_of(keys, base.nodes.whole["key"].to_numpy()) if base else np.full(len(keys), -1)
-    if base:
+    if base and (sources >= 0).any():  # with another encoder, none is kept and their width may differ
         for kept in np.array_split(np.flatnonzero(sources >= 0), len(keys) // _COPIED_ROWS + 1):
             vectors[kept], inner = base.vectors[sources[kept]], kept[kept >= leaves]
             centroids[inner - leaves] = base.centroids[sources[inner] - base.manifest.leaves]

@@ -38,6 +38,7 @@ _SMALL_METADATA = f"""(SELECT json_object_agg(key, metadata) FROM documents
     WHERE key = ANY(b.documents[:{PLACES_READ}]) AND octet_length(metadata) < 4096)"""
 _SCAN_ROWS = 1000
 SHORTLIST = 120
+_USUAL_WIDTH = 384  # narrower vectors have coarser codes, and need a longer shortlist
 
 
 @dataclass
@@ -96,7 +97,7 @@ class ServerView:
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
         """The codes give a shortlist, which Postgres scores. The scope is tested from the best down."""
         codes, mask, k = self._version.codes(kind), self._masks.get(kind), max(k, 0)
-        keys = codes.shortlist(vector, SHORTLIST + 4 * k, mask)
+        keys = codes.shortlist(vector, (SHORTLIST + 4 * k) * max(1, _USUAL_WIDTH // len(vector)), mask)
         # A shortlist of all scopes is too short for this one if its hits lie far down.
         trusted = len(keys) if mask is not None or len(keys) == len(codes.keys) else 2 * k + 10
         rows = self._fetch(

@@ -48,17 +48,12 @@ def test_recall_holds_where_signs_say_little(monkeypatch, dimensions):
     assert recall >= 0.98
 
 
-def test_a_large_version_stores_signs_and_one_without_them_answers_alike(tmp_path, monkeypatch):
-    monkeypatch.setattr(write, "_SIEVED_ROWS", 0)
+def test_a_large_version_is_searched_by_binary_quantisation(tmp_path, monkeypatch):
+    monkeypatch.setattr(write, "_BINARY_ROWS", 0)
     monkeypatch.setattr(view, "_EXACT_ROWS", 0)
     monkeypatch.setattr("psirag_ops.store.embedded.binary._FIRST_ROWS", 64)
     sample = Sample(chunks(range(800)), 384).publish(EmbeddedPublisher(Folder.at(tmp_path)), 1)
     wanted = sample.visible(Scope(), "chunks")[7]
-
-    def nearest():
-        with EmbeddedStore(Folder.at(tmp_path)).view(Scope()) as opened:
-            return ids(opened, opened.nearest(sample.vectors[wanted], 1).refs)
-
-    assert nearest() == [wanted]
-    (tmp_path / "versions/1/signs-words.npy").unlink()
-    assert nearest() == [wanted]
+    assert (tmp_path / "versions/1/signs-words.npy").exists()
+    with EmbeddedStore(Folder.at(tmp_path)).view(Scope()) as opened:
+        assert ids(opened, opened.nearest(sample.vectors[wanted], 1).refs) == [wanted]

@@ -24,8 +24,9 @@ pytestmark = pytest.mark.services
 ODD, EVEN = Sample(chunks(range(24))), Sample(chunks(range(12, 40)))
 PUBLISH = """
 import sys
-from psirag_ops.store.server import ServerPublisher
+from psirag_ops.store.server import ServerPublisher, codes
 from tests.store.server.test_faults import publish_next
+codes._DRIFT = 9  # so that the few new vectors join the old table, as in a large corpus
 with ServerPublisher(*sys.argv[1:]) as publisher:
     publish_next(publisher)
 """
