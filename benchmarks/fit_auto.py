@@ -1,7 +1,7 @@
 """Fits the ranker's default weights, and prints them for `search/weights.py`.
 
-Then it scores each set with weights that were fitted without its corpus; with `--ablate`, also with each
-signal left out of the fit.
+Then it scores each set with weights that were fitted without its corpus; with `--ablate`, also
+questions that were not fitted on, with each signal left out of the fit.
 """
 
 from collections.abc import Collection, Mapping
@@ -19,20 +19,22 @@ from psirag_ops.settings.search import SearchSettings
 
 # Each set's weight, and its questions to fit on. obliqa's text states no licence, so it is only scored.
 SETS = {
-    "multihoprag": (1.0, 150),
+    "multihoprag": (1.3, 150),
     "scifact": (1.0, 150),
     "techqa": (1.3, 100),
     "wixqa": (1.5, 80),
     "aws-docs": (1.0, 50),
-    "sec-10q": (0.4, 40),
+    "sec-10q": (0.6, 40),
     ANALYSTS: (0.5, 54),
-    "musique": (2.0, 96),
+    "musique": (4.0, 96),
     "2wiki": (1.3, 200),
-    "hotpotqa": (0.7, 50),
+    "hotpotqa": (1.2, 50),
     "company": (0.4, 60),
     "xquad-en": (0.3, 60),
+    "nq": (2.0, 200),
 }
 ROUNDS = 2
+ABLATED = 100  # questions of each set, none of them fitted on
 SETTINGS = SearchSettings()
 NAMES = Weights.names()
 ZERO = Weights.from_array(np.zeros(len(NAMES)))
@@ -88,14 +90,19 @@ def main() -> None:
             seen = {name: gather(sets[name], weights) for name in SETS}
             weights = fit(seen, weights)
         print(f"DEFAULTS = {weights!r}\n")
-        rows = {
-            "fitted on all": [recall(each, weights) for each in sets.values()],
-            "fitted on the others": [recall(each, fit(seen, weights, name)) for name, each in sets.items()],
-        }
-        for signal in NAMES if args.ablate else ():
-            without = fit(seen, weights, signals_out=[signal])
-            rows[f"without `{signal}`"] = [recall(each, without) for each in sets.values()]
-    print_table(["Recall@5", *sets], [[label, *(f"{r:.1f}" for r in row)] for label, row in rows.items()])
+        held_out = [f"{recall(each, fit(seen, weights, name)):.1f}" for name, each in sets.items()]
+        print_table(["Recall@5", *sets], [["fitted on the other sets", *held_out]])
+        if args.ablate:
+            some = [each._replace(cases=each.cases[1::2][-ABLATED:]) for each in sets.values()]
+            whole = np.array([recall(each, weights) for each in some])
+            print(
+                f"| left out | mean change in Recall@5, from {whole.mean():.1f} | worst set |\n|---|---|---|"
+            )
+            for signal in (name for name in NAMES if "bias" not in name):
+                without = fit(seen, weights, signals_out=[signal])
+                change = np.array([recall(each, without) for each in some]) - whole
+                worst = f"{change.min():+.1f}, {some[change.argmin()].name}"
+                print(f"| `{signal}` | {change.mean():+.2f} | {worst} |", flush=True)
 
 
 if __name__ == "__main__":

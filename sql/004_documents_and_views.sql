@@ -19,14 +19,14 @@ ALTER TABLE vectors ADD code bytea;
 ALTER TABLE vectors ALTER code SET STORAGE PLAIN;
 ALTER TABLE versions ADD quantiser bytea;
 
--- The converted encoder, which queries download once.
-CREATE TABLE encoder_files (
+-- The files that manifests name: the converted encoder, and the lists of changed and skipped documents.
+CREATE TABLE files (
     name text,
     part integer,
     content bytea NOT NULL,
     PRIMARY KEY (name, part)
 );
-ALTER TABLE encoder_files ALTER content SET STORAGE EXTERNAL;  -- it does not compress
+ALTER TABLE files ALTER content SET STORAGE EXTERNAL;  -- it does not compress
 
 -- The rest is for services in other languages. docs/stores.md describes it.
 
@@ -97,7 +97,7 @@ BEGIN
         SELECT version, refreshed, readable(manifest::text) -> 'encoder' AS encoder,
             %L || token AS opensearch_index, step AS opensearch_version
         FROM corpus JOIN versions ON step = live$view$, 'psirag-' || substr(current_schema, 8) || '-');
-    FOREACH later IN ARRAY '{documents, encoder_files, live_chunks, live_abstracts, live_edges, live_version}'::regclass[]
+    FOREACH later IN ARRAY '{documents, files, live_chunks, live_abstracts, live_edges, live_version}'::regclass[]
     LOOP
         CALL grant_as_nodes(later);
     END LOOP;

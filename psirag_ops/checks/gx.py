@@ -17,7 +17,7 @@ def installed() -> bool:
 
 
 def version() -> str:
-    return str(_library().__version__)
+    return str(library().__version__)
 
 
 def validate_with_gx(suite: Suite) -> list[Verdict]:
@@ -26,14 +26,14 @@ def validate_with_gx(suite: Suite) -> list[Verdict]:
         batch = _batches().get_batch({"dataframe": frame})
         declared = [_translate(expectation, place) for place, expectation in enumerate(suite.expectations)]
         results = batch.validate(
-            _library().ExpectationSuite(name=suite.name, expectations=declared),
+            library().ExpectationSuite(name=suite.name, expectations=declared),
             result_format={"result_format": "SUMMARY", "partial_unexpected_count": NAMED_ROWS},
         ).results
     return [_verdict(result) for result in sorted(results, key=lambda r: r.expectation_config.meta["place"])]
 
 
 def _translate(expectation: Expectation, place: int) -> Any:
-    known = _library().expectations
+    known = library().expectations
     shared = {"column": expectation.column, "description": expectation.meaning, "meta": {"place": place}}
     match expectation:
         case Unique():
@@ -54,7 +54,7 @@ def _verdict(result: Any) -> Verdict:
 
 
 @cache
-def _library() -> Any:
+def library() -> Any:
     # The import makes millions of objects that all stay; looking for garbage among them takes a second.
     collecting = gc.isenabled()
     gc.disable()
@@ -66,14 +66,21 @@ def _library() -> Any:
     return great_expectations
 
 
-@cache
-def _batches() -> Any:
-    gx = _library()
-    types = gx.data_context.types.base
+def new_context(site: str | None = None) -> Any:
+    """It keeps nothing on disk but Data Docs, in the folder `site`."""
+    types = library().data_context.types.base
+    backend = {"class_name": "TupleFilesystemStoreBackend", "base_directory": site}
+    docs = {"class_name": "SiteBuilder", "store_backend": backend, "show_how_to_buttons": False}
     config = types.DataContextConfig(
         analytics_enabled=False,
         progress_bars=types.ProgressBarsConfig(globally=False),
         store_backend_defaults=types.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        data_docs_sites={"psirag": docs} if site else None,
     )
-    source = gx.get_context(mode="ephemeral", project_config=config).data_sources.add_pandas("psirag")
+    return library().get_context(mode="ephemeral", project_config=config)
+
+
+@cache
+def _batches() -> Any:
+    source = new_context().data_sources.add_pandas("psirag")
     return source.add_dataframe_asset("facts").add_batch_definition_whole_dataframe("all")

@@ -2,15 +2,17 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from psirag_ops.cli import ask, context, evaluate, query, refresh, serve, tree, tune
+from psirag_ops.cli import ask, context, evaluate, inspect, manual, query, refresh, serve, tree, tune
 from psirag_ops.cli.options import placed
-from psirag_ops.cli.output import err, plain
+from psirag_ops.cli.output import err, out, plain
 from psirag_ops.errors import PsiragError
 
 app = typer.Typer(
@@ -32,6 +34,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serve.serve,
     "mcp": serve.mcp,
     "status": query.status,
+    "changes": inspect.changes,
+    "show": inspect.show,
     "export": query.export,
     "rollback": refresh.rollback,
     "gc": refresh.gc,
@@ -44,6 +48,26 @@ _HELP = {
 }
 for name, command in _COMMANDS.items():
     app.command(name, help=_HELP.get(name))(placed(command))
+app.command("docs")(manual.docs)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import distributions
+
+        names = ("psirag-ops", "psirag-ops-query")
+        found = [f"{name} {each.version}" for name in names for each in distributions(name=name)]
+        out.print(found[0] if found else "psirag-ops, not installed")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -52,6 +76,8 @@ def main() -> None:
     gc.set_threshold(50_000)
     # Triton, which comes with CUDA builds of torch, would report its objects as leaks if they were frozen.
     atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that is not UTF-8 shows ? for what it lacks
     try:
         app()
     except Exception as error:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import orjson
@@ -21,10 +21,12 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub("\ufffd", text.replace("\r\n", "\n")), style)
 
 
-def one_line(text: str, title: str, most: int) -> str:
-    """The start of a passage, for showing beside its title, so without a heading that repeats that."""
+def one_line(text: str, titles: Collection[str], most: int) -> str:
+    """The start of a passage, for showing beside its titles, so without headings that repeat those."""
     first, _, rest = text.lstrip().partition("\n")
-    line = " ".join((rest if rest.strip() and first.strip("# ") == title else text).split())
+    if rest.strip() and first.strip("# ") in titles:
+        return one_line(rest, titles, most)
+    line = " ".join(text.split())
     return line if len(line) <= most else line[:most] + "…"
 
 

@@ -30,12 +30,13 @@ def search(
         print_json(hits.to_json())
         return
     for rank, hit in enumerate(hits, 1):
-        within = " > ".join(filter(None, [hit.title, hit.section, f"page {hit.page}" if hit.page else ""]))
+        steps = [hit.title, *hit.section.split(" > "), f"page {hit.page}" if hit.page else ""]
+        within = " > ".join(step for step in dict.fromkeys(steps) if step not in ("", hit.document_id))
         heading = plain(f"{rank}. {hit.document_id or f'abstract, layer {hit.layer}'}", "bold")
         out.print(heading + plain(f"  {within}  {hit.score:.2f}", "dim"))
         copies = ", ".join(dict.fromkeys(place.document_id for place in hit.places))
         also = copies and f"also in {copies}{', and more' if hit.more_places else ''}"
-        for line, style in (one_line(hit.text, hit.title, _SNIPPET), ""), (hit.via, "cyan"), (also, "dim"):
+        for line, style in (one_line(hit.text, steps, _SNIPPET), ""), (hit.via, "cyan"), (also, "dim"):
             if line:
                 wrapped = textwrap.fill(
                     line, min(out.width, 110), initial_indent="   ", subsequent_indent="   "
@@ -73,7 +74,7 @@ def status(place: Place, as_json: Json = False) -> None:
         rows.append(
             [
                 f"{each.version}{' (live)' if each is live else ''}",
-                f"{each.created:%m-%d %H:%M}",
+                f"{each.created:%m-%d %H:%M}" + (f", undid {each.rolled_back}" if each.rolled_back else ""),
                 f"+{changes.added:,} ~{changes.changed:,} -{changes.deleted:,}",
                 *(f"{count:,}" for count in counts),
             ]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
+from psirag_ops.cli.inspect import print_changes
 from psirag_ops.cli.options import Json, LlmModel, LlmUrl, Place
 from psirag_ops.cli.output import err, out, plain, print_json, table
 from psirag_ops.errors import PsiragError
@@ -116,6 +117,7 @@ def drop(place: Place, yes: Yes = False, as_json: Json = False) -> None:
 
 
 def _print_plan(plan: "Plan") -> None:
+    print_changes(plan.changes)
     _print_notices(plan)
     out.print(f"Documents: {plan.added:,} added, {plan.changed:,} changed, {plan.deleted:,} deleted")
     out.print(plain(f"Abstracts to write: {plan.abstracts_to_write:,} ({plan.writer})"))
@@ -128,6 +130,7 @@ def _print_plan(plan: "Plan") -> None:
 
 
 def _print_report(report: "Report") -> None:
+    _print_some([f"Skipped {each.source}: {each.reason}" for each in report.skipped])
     _print_notices(report)
     _print_some([f"Repaired {path}, which was damaged or missing" for path in report.repaired])
     totals = f"{report.documents:,} documents, {report.chunks:,} chunks, {report.abstracts:,} abstracts"
@@ -155,7 +158,7 @@ def _print_report(report: "Report") -> None:
 
 
 def _print_notices(outcome: "Plan | Report") -> None:
-    _print_some([f"Skipped {each.source}: {each.reason}" for each in outcome.skipped])
+    _print_some([f"Warning from {line}" for line in outcome.warnings])
     _print_some([f"Confirmed new readers for {name}" for name in outcome.opened])
     if outcome.changed_settings:
         out.print(plain(f"Settings changed: {', '.join(outcome.changed_settings)}"), soft_wrap=True)

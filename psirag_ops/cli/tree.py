@@ -145,7 +145,7 @@ def _label(node: "Node") -> Text:
     else:
         place = node.occurrences[0]
         lead, words = place.title or place.document_id, node.passage(place)
-    lead, words = one_line(lead, "", _LABEL_CHARACTERS), one_line(words, lead, _LABEL_CHARACTERS)
+    lead, words = one_line(lead, (), _LABEL_CHARACTERS), one_line(words, [lead], _LABEL_CHARACTERS)
     label = Text(f"{node.id[:SHORT_ID]} ", no_wrap=True, overflow="ellipsis")
     label.stylize("dim")
     label += plain(f"{lead}  ", "yellow")

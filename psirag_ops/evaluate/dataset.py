@@ -13,7 +13,7 @@ from psirag_ops.errors import InputError
 from psirag_ops.folder import Folder
 from psirag_ops.search.query import MAX_QUERY_CHARACTERS
 
-_LAYOUT = "a data set is a folder with queries.jsonl and qrels/test.tsv; see docs/evaluation.md"
+_LAYOUT = "a data set is a folder with queries.jsonl and qrels/test.tsv; see `psirag docs evaluation`"
 _HEADINGS = (
     {"queryid", "qid", "query"},
     {"corpusid", "docid", "documentid", "docno", "pid"},

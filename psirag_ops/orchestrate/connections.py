@@ -92,7 +92,7 @@ def _get(name: str) -> Connection:
     except AirflowNotFoundException:
         # Airflow says the same when its secrets backend is down, so this is worth a retry.
         raise UnavailableError(
-            f"Airflow has no connection {name}; add it, as docs/deployment.md shows"
+            f"Airflow has no connection {name}; add it, as `psirag docs deployment` shows"
         ) from None
     return connection
 

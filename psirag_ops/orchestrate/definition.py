@@ -118,7 +118,9 @@ def _load(path: Path) -> Definition | BadDefinition:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("airflow", {})
         airflow = AirflowSettings.model_validate(table)
     except ValidationError as error:
-        return BadDefinition(path, f"bad setting in [airflow]: {explain(error)}. See docs/deployment.md")
+        return BadDefinition(
+            path, f"bad setting in [airflow]: {explain(error)}. See `psirag docs deployment`"
+        )
     except (OSError, ValueError) as error:
         return BadDefinition(path, f"cannot read it: {error}")
     try:

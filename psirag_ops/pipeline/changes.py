@@ -9,6 +9,7 @@ from psirag_ops.arrays import Ints, count_in, rows_of
 from psirag_ops.keys import digest
 from psirag_ops.pipeline.abstracts import writer_identity
 from psirag_ops.pipeline.access import hold_back
+from psirag_ops.pipeline.custom_checks import suites_digest
 from psirag_ops.pipeline.definition import bound_by, define, pattern_tables
 from psirag_ops.pipeline.rows import ROW_VERSIONS
 from psirag_ops.pipeline.run import Run
@@ -56,7 +57,7 @@ def compare(run: Run) -> Difference:
     kept, same = len(now) - len(added), int((rows_of(keys, run.before_keys) >= 0).sum())
     return Difference(
         settings_hash=(shaping := settings_hash(run)),
-        fingerprint=keys_digest(shaping, keys),
+        fingerprint=keys_digest(shaping + suites_digest(run), keys),
         definition=definition if run.confirmed else bound_by(definition, pattern_tables(stored)),
         documents=len(now),
         changes=Changes(added=len(added), changed=kept - same, deleted=len(before) - kept),

@@ -20,6 +20,7 @@ from psirag_ops.checks.vectors import vector_suite
 from psirag_ops.errors import RefusedError
 from psirag_ops.keys import hash63
 from psirag_ops.pipeline.abstracts import has_own_vectors, writer_name
+from psirag_ops.pipeline.custom_checks import check_own
 from psirag_ops.pipeline.run import Run
 from psirag_ops.settings.load import validated
 from psirag_ops.store.manifest import Manifest
@@ -34,6 +35,8 @@ _ROWS_IN_ERROR = 3
 def check(run: Run, stage: Stage) -> None:
     """Raises `RefusedError` if what `stage` left in the run's folder and the caches is unsound."""
     _enforce(run, stage, _SUITES[stage](run))
+    if stage == "chunks":
+        check_own(run)
 
 
 def check_whole(run: Run, live: Manifest) -> None:

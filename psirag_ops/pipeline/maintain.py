@@ -5,12 +5,14 @@ from contextlib import contextmanager
 
 from psirag_ops.errors import DamagedError, InputError, PsiragError, RefusedError
 from psirag_ops.pipeline import checks
+from psirag_ops.pipeline.journal import without_former_names
 from psirag_ops.pipeline.publish import TABLES, switch
 from psirag_ops.pipeline.retention import keep_only
 from psirag_ops.pipeline.run import Run
 from psirag_ops.pipeline.start import started
 from psirag_ops.settings.load import Settings
 from psirag_ops.store.connect import at_home, open_publisher, server_address, work_folder
+from psirag_ops.store.journal import ENTRIES, from_file
 from psirag_ops.store.manifest import Frozen, Status
 from psirag_ops.store.publisher import Publisher
 from psirag_ops.work.layout import MARKER, OURS, RESERVE
@@ -42,10 +44,15 @@ def maintaining(settings: Settings) -> Iterator[tuple[Run, Publisher, Status]]:
 
 
 def collect_garbage(settings: Settings) -> Collected:
-    """Remove every version but the live one, each cache entry that it does not use, and saved answers."""
+    """Remove all but the live version and the cache entries that it uses, even deleted documents' names."""
     with maintaining(settings) as (run, store, status):
         work, before = run.work, run.work.fs.du(run.work.path)
         (work / "answers").clear()
+        if name := status.manifest.changes_file:
+            with store.view(status.live) as view:
+                entries = from_file(name, view.saved(name)) or ENTRIES.empty_table()
+            if (kept := without_former_names(entries)) != entries:
+                switch(run, store, status.manifest, status.refreshed, changes_file=kept)
         try:
             keep_only(work, store, (), 0.0)
         except DamagedError:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from psirag_ops.errors import ConflictError, DamagedError
+from psirag_ops.pipeline import journal
 from psirag_ops.pipeline.abstracts import abstract_cache, has_own_vectors, writer_name
 from psirag_ops.pipeline.access import remember_deleted
 from psirag_ops.pipeline.assemble import Assembly, scopes_cache
@@ -63,23 +64,26 @@ def publish(run: Run) -> None:
             changes=difference.changes,
             usage=run.usage(),
         )
+        listed = {"skipped_file": journal.skipped(run)}
         damage = store.verify(status.live, thorough=not status.manifest.fingerprint) if status else []
         run.met_damage(damage)
         if own and all(getattr(own, name) == getattr(manifest, name) for name in _SAME):
             manifest = manifest.model_copy(update={"previous": own.previous})
             if status and not damage:
                 usage = own.usage.model_copy(update={"fallbacks": manifest.usage.fallbacks})
-                same = own.model_dump(include={"version", "created"}) | {
+                same = own.model_dump(include={"version", "created", "changes_file", "rolled_back"}) | {
                     "changes": own.changes,
                     "usage": usage,
                 }
-                switch(run, store, manifest.model_copy(update=same), datetime.now(UTC))
+                switch(run, store, manifest.model_copy(update=same), datetime.now(UTC), **listed)
                 return
         _stage(run, store, manifest, rows)
         if status and not damage:
             check_canaries(run, store, status.live, manifest.version, difference)
-        remember_deleted(run, run.table("documents", "id"))
-        switch(run, store, manifest, datetime.now(UTC))
+        remember_deleted(run, documents := run.table("documents"))
+        switch(
+            run, store, manifest, datetime.now(UTC), changes_file=journal.changed(run, documents), **listed
+        )
 
 
 def record_uses(run: Run) -> Uses:
@@ -120,9 +124,13 @@ def stage_again(run: Run, store: Publisher, base: Manifest, documents: pa.Table)
     return manifest
 
 
-def switch(run: Run, store: Publisher, manifest: Manifest, refreshed: datetime) -> None:
-    """The work folder learns first, so that no later run starts from a definition older than the live one."""
+def switch(run: Run, store: Publisher, manifest: Manifest, refreshed: datetime, **lists: pa.Table) -> None:
+    """`lists` are new journal entries, by the manifest's field for them.
+
+    The work folder learns first, so that no later run starts from a definition older than the live one.
+    """
     run.lease.take()  # a run that was paused past its lease must not publish over the next one
+    manifest = manifest.model_copy(update={field: journal.saved(store, lists[field]) for field in lists})
     status, home, servers = store.status(), Home.read(run.work), server_address(run.settings)
     Home(corpus=home.corpus, servers=servers, last=manifest).write(run.work)
     store.switch(manifest, expected=status.live if status else None, refreshed=refreshed)
@@ -157,6 +165,7 @@ def _identity(run: Run, store: Publisher, rows: Assembly) -> dict[str, Any]:
         "rows": keys_digest("", rows.keys, rows.document_keys),
         "encoder_file": rows.encoder_file.name if rows.encoder_file else None,
         "mirrored": False,
+        "rolled_back": None,
     }
 
 

@@ -14,7 +14,7 @@ from psirag_ops.abstract.estimate import Estimate
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.engine.protocol import Engine
 from psirag_ops.errors import ConflictError, DamagedError, InputError, PsiragError, RefusedError
-from psirag_ops.pipeline import abstracts
+from psirag_ops.pipeline import abstracts, journal
 from psirag_ops.pipeline.changes import Difference, compare
 from psirag_ops.pipeline.definition import completed, define
 from psirag_ops.pipeline.gates import gate_failure, rolled_back
@@ -105,7 +105,7 @@ def detect_changes(run: Run) -> None:
         run.met_damage(store.verify(status.live, thorough=False) if status else ())
         if status and not run.damage():
             live = run.live.model_copy(update={"definition": difference.definition})
-            switch(run, store, live, datetime.now(UTC))
+            switch(run, store, live, datetime.now(UTC), skipped_file=journal.skipped(run))
             remove_other_runs(run.work, status, run.id)
             _conclude(run, live)
 

@@ -1,11 +1,16 @@
 """What a run tells its user."""
 
+import pyarrow as pa
+
 from psirag_ops.abstract.estimate import Estimate
 from psirag_ops.checks.report import Quality
+from psirag_ops.pipeline import journal
 from psirag_ops.pipeline.abstracts import rejected, writer_name
 from psirag_ops.pipeline.changes import Difference
 from psirag_ops.pipeline.checks import quality
+from psirag_ops.pipeline.custom_checks import warnings
 from psirag_ops.pipeline.run import Run
+from psirag_ops.search.history import Changes
 from psirag_ops.settings.stored import changed_settings
 from psirag_ops.store.manifest import Frozen, Manifest
 
@@ -29,6 +34,8 @@ class _Outcome(Frozen):
     skipped: list[Skipped]
     opened: list[str]
     """Documents that gain readers, because the run was confirmed."""
+    warnings: list[str]
+    """Expectations of the definition's own suites that failed, and are not critical."""
     changed_settings: list[str]
     encoder: str
     writer: str
@@ -38,6 +45,8 @@ class Plan(_Outcome):
     abstracts_to_write: int
     estimated_prompt_tokens: int
     estimated_completion_tokens: int
+    changes: Changes
+    """The same by name."""
     refusal: str | None
     """Why `index` would stop, unless it is confirmed."""
 
@@ -73,6 +82,9 @@ def make_plan(run: Run, difference: Difference, estimate: Estimate, refusal: str
         abstracts_to_write=estimate.abstracts,
         estimated_prompt_tokens=estimate.prompt_tokens,
         estimated_completion_tokens=estimate.completion_tokens,
+        changes=Changes.of(
+            pa.concat_tables([journal.changed(run, run.table("documents")), journal.skipped(run)])
+        ),
         refusal=refusal,
     )
 
@@ -102,6 +114,7 @@ def _outcome(run: Run, difference: Difference) -> _Outcome:
         skipped=run.table("skipped", "source", "reason").to_pylist(),
         opened=list(difference.opened) if run.confirmed else [],
         changed_settings=changed_settings(stored.settings, difference.definition.settings) if stored else [],
+        warnings=warnings(run),
         encoder=run.encoder.model,
         writer=writer_name(run.settings.llm),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from psirag_ops.errors import DamagedError, PsiragError
-from psirag_ops.pipeline import abstracts, chunks, shape
+from psirag_ops.pipeline import abstracts, chunks, journal, shape
 from psirag_ops.pipeline.access import restricted
 from psirag_ops.pipeline.definition import bound_by
 from psirag_ops.pipeline.publish import record_uses, stage_again, switch
@@ -33,7 +33,10 @@ def revoke(run: Run) -> str | None:
             manifest = live if documents is None else with_readers(run, store, live, documents)
             if status or documents is not None:
                 refreshed = status.refreshed if status else live.created
-                switch(run, store, manifest.model_copy(update={"definition": definition}), refreshed)
+                lists = {"skipped_file": journal.skipped(run)}
+                if documents is not None:
+                    lists["changes_file"] = journal.changed(run, documents)
+                switch(run, store, manifest.model_copy(update={"definition": definition}), refreshed, **lists)
                 store.retain({each.version for each in (status.versions if status else ())} - {live.version})
     except (PsiragError, OSError) as error:
         return f"Any readers that this run removes still have their access: {error}"

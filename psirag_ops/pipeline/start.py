@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from psirag_ops.engine.local import LocalEngine
 from psirag_ops.engine.protocol import Engine
-from psirag_ops.errors import InputError, RefusedError
+from psirag_ops.errors import ConflictError, InputError, PsiragError, RefusedError
 from psirag_ops.pipeline.definition import completed
 from psirag_ops.pipeline.run import Run
 from psirag_ops.progress import Progress
@@ -25,12 +25,21 @@ def started(
     settings: Settings, progress: Progress | None = None, *, confirmed: bool = False
 ) -> Iterator[Run]:
     """A run in this process, which holds the lease throughout the block."""
-    claim(work := work_folder(settings))
+    work = work_folder(settings)
+    is_new = not work.fs.exists(work.path)
+    claim(work)
     lease = Lease(work, f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}")
-    with lease.held():
-        run = start(lease, settings, LocalEngine(), progress or Progress(quiet=True), confirmed)
-        with _engine(run.settings) as engine:
-            yield replace(run, engine=engine)
+    try:
+        with lease.held():
+            run = start(lease, settings, LocalEngine(), progress or Progress(quiet=True), confirmed)
+            with _engine(run.settings) as engine:
+                yield replace(run, engine=engine)
+    except PsiragError as error:
+        # Readers patterns must outlive even a first run that read nothing, in case the next one lacks them.
+        is_blank = is_new and not (settings.reader_patterns or (work / "cache").names())
+        if is_blank and not isinstance(error, ConflictError):
+            work.clear()
+        raise
     with suppress(OSError):
         reserve_space(work)
 

@@ -2,8 +2,11 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from wcmatch import glob
+
+from psirag_ops.settings.load import Settings
 
 # Case is ignored, since `hr/` failing to match `HR/` would make its files public.
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.IGNORECASE | glob.FORCEUNIX
@@ -29,6 +32,21 @@ class ReaderRules:
 
     def unused(self, paths: Sequence[str]) -> list[str]:
         return [name for name, pattern, _ in self._rules if not any(map(pattern.match, paths))]
+
+
+def is_excluded(path: str, settings: Settings) -> bool:
+    """Whether a run would pass over a file at this path of the corpus without a report."""
+    name, _, below = path.partition("/")
+    source = settings.sources.get(name)
+    read, path = (source.reading(settings.read), below) if source else (settings.read, path)
+    if not read.hidden and any(part.startswith(".") for part in path.split("/")):
+        return True
+    return _compiled(read.exclude).match(path) or bool(
+        read.include and not _compiled(read.include).match(path)
+    )
+
+
+_compiled = lru_cache(8)(Patterns)
 
 
 def _globs(pattern: str) -> list[str]:

@@ -138,7 +138,7 @@ def statistics(view: View) -> list[LayerStatistics]:
 
 def node_json(node: Node) -> dict[str, Any]:
     """Without its ref, which means nothing outside the view."""
-    return {name: value for name, value in asdict(node).items() if name != "ref"}
+    return {name: value for name, value in asdict(node).items() if name not in ("ref", "readers")}
 
 
 def _read(view: View, refs: Ints) -> Iterator[Node]:

@@ -39,7 +39,7 @@ class Access:
         if not access.keys and not is_loopback(settings.host):
             raise InputError(
                 f"serving on {settings.host!r} without API keys would let anyone read the corpus; "
-                "set PSIRAG_SERVE_KEYS (see docs/serving.md), or leave out --host"
+                "set PSIRAG_SERVE_KEYS (see `psirag docs serving`), or leave out --host"
             )
         return access
 

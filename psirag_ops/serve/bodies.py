@@ -56,13 +56,22 @@ class Body(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
 
-class Scoped(Body):
+class Reading(Body):
     mode: Mode | None = None
     """The server's own setting unless given."""
-    where: Filter = Field(None, examples=[{"team": ["ops", "dev"], "year": {"gte": 2020}}])
-    """Conditions on metadata, all of which must hold: an object, or clauses like `year>=2020`."""
     groups: list[Text] | None = Field(None, max_length=10_000, examples=[[]])
     """Read as just these of the caller's groups. All of them unless given."""
+
+
+class Scoped(Reading):
+    where: Filter = Field(None, examples=[{"team": ["ops", "dev"], "year": {"gte": 2020}}])
+    """Conditions on metadata, all of which must hold: an object, or clauses like `year>=2020`."""
+
+
+class ShowBody(Reading):
+    document: Text = Field(min_length=1, max_length=4096)
+    query: Question | None = None
+    """To rank the document for."""
 
 
 class SearchBody(Scoped):

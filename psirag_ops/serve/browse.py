@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from psirag_ops.search.outline import tops
+from psirag_ops.search.outline import topics, tops
 from psirag_ops.store.nodes import Node, Occurrence
 from psirag_ops.store.protocol import View
 
@@ -57,6 +57,11 @@ def page(view: View, parent: str | None, offset: int, limit: int) -> Page | None
     return Page(view.manifest.version, total, [_brief(node) for node in view.nodes(refs).values()])
 
 
+def topic_page(view: View, offset: int, limit: int) -> Page:
+    found = topics(view)
+    return Page(view.manifest.version, len(found), list(map(_brief, found[offset : offset + limit])))
+
+
 def details(view: View, node_id: str) -> Details | None:
     """None if the node is unknown or out of scope. Of several parents, the path takes the first."""
     if not (node := _find(view, node_id)):
@@ -82,12 +87,19 @@ def _text(node: Node) -> str:
     return node.text if node.layer else node.passage(node.occurrences[0])
 
 
+def _shortened(label: str) -> str:
+    return label if len(label) <= _EXCERPT else f"{label[: _EXCERPT - 1]}…"
+
+
 def _brief(node: Node) -> Brief:
     excerpt = " ".join(_HEADING.sub("", _text(node))[:_EXCERPT].split())
     if node.layer:
         label = node.keywords[0] if node.keywords else excerpt
     else:
         place = node.occurrences[0]
-        label = " › ".join(dict.fromkeys(filter(None, [place.title, *place.section.split(" > ")[-1:]])))
-        label = label or place.document_id
-    return Brief(node.id, node.layer, node.size, label[:_EXCERPT], node.keywords, excerpt)
+        label = place.title or place.document_id
+        if place.start:  # a later part of a document is told from the others by what is its own
+            section = place.section.rpartition(" > ")[2]
+            own = [section if section != label else "", f"page {place.page}" if place.page else ""]
+            label = ", ".join(filter(None, own)) or f"…{excerpt[:60]}"
+    return Brief(node.id, node.layer, node.size, _shortened(label), node.keywords, excerpt)

@@ -1,17 +1,23 @@
 """The routes that read the corpus without a language model."""
 
+from functools import partial
 from typing import Annotated, TypeVar, get_args
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from psirag_ops.search import search, search_many
 from psirag_ops.search.context import Context, context
+from psirag_ops.search.document import Document, document
+from psirag_ops.search.history import Changes, entries_of
 from psirag_ops.serve import browse
-from psirag_ops.serve.bodies import BatchBody, ContextBody, Scoped, SearchBody, Text
-from psirag_ops.serve.replies import BatchReply, SearchReply, StatusReply, reply
+from psirag_ops.serve.access import narrowed
+from psirag_ops.serve.bodies import BatchBody, ContextBody, Scoped, SearchBody, ShowBody, Text
+from psirag_ops.serve.replies import BatchReply, ChangesReply, SearchReply, StatusReply, reply
 from psirag_ops.serve.route import GuardedRoute
 from psirag_ops.serve.service import CurrentCaller
 from psirag_ops.settings.search import Mode
+from psirag_ops.store.protocol import View
+from psirag_ops.store.scope import Scope
 
 T = TypeVar("T")
 
@@ -66,6 +72,43 @@ async def read_node(node_id: Text, caller: CurrentCaller) -> Response:
     """A node's text, its sources and the path to it. A hidden node is answered like an unknown one."""
     found = await caller.read(caller.service.reads, Scoped(), lambda view, _: browse.details(view, node_id))
     return reply(_known(found))
+
+
+@router.get("/topics", response_model=browse.Page)
+async def list_topics(
+    caller: CurrentCaller,
+    offset: Annotated[int, Query(ge=0, le=1 << 40)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 200,
+) -> Response:
+    """The nodes that divide what the caller may see into topics, largest first."""
+    return reply(
+        await caller.read(
+            caller.service.reads, Scoped(), lambda view, _: browse.topic_page(view, offset, limit)
+        )
+    )
+
+
+@router.get("/changes", response_model=ChangesReply)
+async def read_changes(
+    caller: CurrentCaller, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
+) -> Response:
+    """The documents that the live version changed or skipped, as far as the caller may read them."""
+
+    def read(view: View, _: object) -> dict[str, object]:
+        live = view.manifest
+        found = Changes.of(entries_of(view, live, Scope(caller.groups)), limit)
+        return {"version": live.version, "rolled_back": live.rolled_back, **vars(found)}
+
+    return reply(await caller.read(caller.service.batches, Scoped(), read))
+
+
+@router.post("/show", response_model=Document)
+async def show_document(body: ShowBody, caller: CurrentCaller) -> Response:
+    """A document's state and chunks, as `psirag show --json`. A hidden one seems unknown."""
+    index, scope = caller.service.index, Scope(narrowed(caller.groups, body.groups))
+    settings = index.settings.search.changed(mode=body.mode)
+    look_up = partial(document, index.store, scope, body.document, body.query, settings)
+    return reply(await caller.service.batches.run(look_up))
 
 
 @router.get("/status")

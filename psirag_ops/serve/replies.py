@@ -1,11 +1,13 @@
 """What the routes answer. Hits, contexts and answers are the library's own types."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict
 
+from psirag_ops.search.history import Changes
 from psirag_ops.search.hits import Hit
 from psirag_ops.settings.search import Mode
 from psirag_ops.store.manifest import Status
@@ -29,6 +31,13 @@ class BatchReply(Reply):
     version: int
     results: list[SearchReply]
     """In the order of the queries."""
+
+
+@dataclass(frozen=True)
+class ChangesReply(Changes):
+    version: int
+    rolled_back: int | None
+    """The version that this one replaced in a rollback."""
 
 
 class Health(Reply):

@@ -24,7 +24,7 @@ def override(section: SectionT, changes: Mapping[str, Any]) -> SectionT:
             {key: getattr(section, key) for key in section.model_fields_set} | given
         )
     except ValidationError as error:
-        raise InputError(f"bad setting: {explain(error)}. See docs/settings.md") from None
+        raise InputError(f"bad setting: {explain(error)}. See `psirag docs settings`") from None
 
 
 def explain(error: ValidationError) -> str:

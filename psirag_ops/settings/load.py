@@ -36,6 +36,13 @@ class RefreshSettings(Section):
     """The most that Recall@5 on the canaries may fall below the live version's."""
 
 
+class ChecksSettings(Section):
+    documents: tuple[Path, ...] = ()
+    """[Your own suites](checks.md#your-own-checks) to run on the documents, as JSON files."""
+    chunks: tuple[Path, ...] = ()
+    """The same, for the chunks."""
+
+
 class Settings(Section):
     source: str | None = None
     """A file, a folder or an fsspec URL that holds the whole corpus."""
@@ -62,6 +69,7 @@ class Settings(Section):
     tree: TreeSettings = Field(default_factory=TreeSettings)
     llm: LlmSettings = Field(default_factory=LlmSettings)
     refresh: RefreshSettings = Field(default_factory=RefreshSettings)
+    checks: ChecksSettings = Field(default_factory=ChecksSettings)
     search: SearchSettings = Field(default_factory=SearchSettings)
     serve: ServeSettings = Field(default_factory=ServeSettings)
     _whole: bool = False
@@ -105,7 +113,7 @@ def validated(given: Mapping[str, Any], *, whole: bool = False) -> Settings:
     try:
         settings = Settings.model_validate(with_database_urls(merged(given)))
     except ValidationError as error:
-        raise InputError(f"bad setting: {explain(error)}. See docs/settings.md") from None
+        raise InputError(f"bad setting: {explain(error)}. See `psirag docs settings`") from None
     settings._whole = whole
     return settings
 
@@ -120,6 +128,11 @@ def _read_file(path: Path) -> dict[str, Any]:
     paths = [(written, "source"), (written, "index"), (written.get("refresh"), "canaries")]
     if isinstance(sources := written.get("sources"), dict):
         paths += [(source, "path") for source in sources.values()]
+    if isinstance(checks := written.get("checks"), dict):
+        for key, files in checks.items():
+            checks[key] = [
+                path.absolute().parent / str(name) for name in (files if isinstance(files, list) else [files])
+            ]
     for table, key in paths:
         if isinstance(table, dict) and isinstance(value := table.get(key), str) and "://" not in value:
             table[key] = os.path.normpath(path.absolute().parent / Path(value).expanduser())

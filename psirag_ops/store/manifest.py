@@ -101,6 +101,15 @@ class Manifest(Frozen):
     """The weights that `psirag tune` fitted to this corpus."""
     encoder_file: str | None = None
     """The name under which the store keeps the converted encoder."""
+    changes_file: str | None = None
+    skipped_file: str | None = None
+    """Likewise for the two lists of `store.journal`, if they have entries."""
+    rolled_back: int | None = None
+    """The version that this one replaced in a rollback. Its changes are then against that one."""
+
+    @property
+    def files(self) -> set[str]:
+        return set(filter(None, [self.encoder_file, self.changes_file, self.skipped_file]))
 
     @property
     def leaves(self) -> int:

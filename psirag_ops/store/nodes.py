@@ -1,7 +1,7 @@
 """Nodes as a query reads them back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -36,6 +36,8 @@ class Node:
     children: tuple[str, ...]
     occurrences: tuple[Occurrence, ...]
     """Only those in the caller's scope."""
+    readers: Mapping[str, Sequence[str] | None] = field(default_factory=dict, repr=False, compare=False)
+    """Of the documents of those occurrences, by id. Only the operator is told them."""
 
     def passage(self, occurrence: Occurrence) -> str:
         """The document's own characters from `start` to `end`, without the title and headings."""
@@ -73,6 +75,9 @@ def read_nodes(
         occurrences = tuple(islice((place for place in own if _matches(place, scope)), places))
         if occurrences or row["layer"]:
             nodes[ref] = _node(ref, row, occurrences)
+            if scope.groups is None:
+                readers = {each["document_id"]: each["readers"] for each in readable[ref]}
+                nodes[ref] = replace(nodes[ref], readers=readers)
     return nodes
 
 

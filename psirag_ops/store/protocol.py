@@ -46,7 +46,7 @@ class Branches(NamedTuple):
 
 
 class View(Protocol):
-    """One version as one caller sees it. Apart from `branches`, nothing out of scope is returned.
+    """One version as one caller sees it. Apart from `branches` and `saved`, nothing out of scope is returned.
 
     A ref is the store's handle on a node within this version. Within a layer, refs sort as ids do.
     """
@@ -56,6 +56,9 @@ class View(Protocol):
 
     def encoder_file(self) -> Path | None:
         """A local copy of the converted encoder that was published with the version, if one was."""
+
+    def saved(self, name: str) -> bytes:
+        """A file that a kept version's manifest names, whatever the scope. Empty if it is lost."""
 
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
         """The `k` highest cosines."""

@@ -38,6 +38,9 @@ class Publisher(Protocol):
     def documents(self, version: int) -> pa.Table:
         """DOCUMENTS of a kept version, for when the work folder has lost its copy."""
 
+    def save(self, name: str, content: bytes) -> None:
+        """Keep a file for as long as a kept version's manifest names it. Call it just before `switch`."""
+
     def switch(self, manifest: Manifest, *, expected: int | None, refreshed: datetime) -> None:
         """Make a staged or kept version live; `ConflictError` unless `expected` is live now.
 

@@ -7,8 +7,8 @@ from psirag_ops.folder import Folder
 
 MARKER = "psirag-index.json"
 OURS = {
-    *("access", "answers", "cache", "encoders", "home", "lease", "live", "rolled-back", "runs", "scan"),
-    "versions",
+    *("access", "answers", "cache", "encoders", "files", "home", "lease", "live", "rolled-back", "runs"),
+    *("scan", "versions"),
 }
 RESERVE = "reserve"
 """A file that `gc` deletes first, to have room for its own bookkeeping on a full disk."""

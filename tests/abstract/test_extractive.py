@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from psirag_ops.abstract.extractive import ExtractiveWriter
-from psirag_ops.abstract.writer import Child
+from psirag_ops.abstract.writer import Abstract
 
 PUMPS = (
     "Heron pump\nIt is a dosing pump for small water works. The weather was fine on the day of the launch.",
@@ -35,9 +35,64 @@ def test_each_child_gets_a_sentence_that_names_it(write):
 
 def test_the_layer_above_keeps_subjects_and_shared_keywords(cap, write):
     lower = [write(*PUMPS[:2]), write(*PUMPS[1:])]
-    upper = ExtractiveWriter(cap).write([Child(each.text, each.tokens, is_abstract=True) for each in lower])
+    upper = ExtractiveWriter(cap).write([each.as_child() for each in lower])
     assert "Heron pump: It is a dosing pump for small water works." in upper.summary.splitlines()
     assert set(upper.keywords[:2]) == {"dosing pump", "Kestrel pump"}
+
+
+def test_no_line_at_any_layer_can_be_read_as_about_the_line_above(cap, write):
+    louis = "Louis, Dauphin of France\nLouis was the heir of the French king and a son of the queen."
+    otto = "Otto of Swabia\nHe was the son of Duke Frederick and of the queen. The king died. "
+    otto += "He was born a French heir."
+    untitled = (
+        "The queen had a French heir in the spring of that year. He was the son of another king entirely."
+    )
+    lower = write(louis, otto, untitled)
+    upper = ExtractiveWriter(cap).write([lower.as_child(), write(*PUMPS).as_child()])
+    assert "Otto of Swabia: He was the son of Duke Frederick and of the queen." in lower.summary
+    assert "Louis, Dauphin of France: Louis was" in lower.summary
+    assert "He was born" not in lower.summary
+    assert not any(line.startswith("He ") for each in (lower, upper) for line in each.summary.splitlines())
+
+
+def test_one_documents_title_stands_once_and_goes_with_its_lines_to_the_layer_above(cap, write):
+    manual = write(
+        "Heron manual\nSeals must be replaced every two thousand hours of running.",
+        "Heron manual\nBearings need fresh grease after every long season of running.",
+    )
+    assert manual.summary.splitlines()[0] == "Heron manual:"
+    upper = ExtractiveWriter(cap).write([manual.as_child(8), write(*PUMPS).as_child()])
+    assert upper.summary.startswith("Heron manual: Seals must be")
+
+
+def test_children_get_lines_in_proportion_to_their_size(cap, write):
+    def about(name, words):
+        return write(
+            *(
+                f"{name} {word}\n{name} {word} covers {word}ness, {word}ing and {word}ful work."
+                for word in words
+            )
+        )
+
+    children = (
+        about("Alpha", ["mill", "farm", "dock", "mine"]),
+        about("Beta", ["bank", "shop", "kiln", "port"]),
+    )
+    for sizes in (16, 1), (1, 16):
+        summary = (
+            ExtractiveWriter(replace(cap, tokens=100))
+            .write(list(map(Abstract.as_child, children, sizes)))
+            .summary
+        )
+        counts = summary.count("Alpha"), summary.count("Beta")
+        assert counts[sizes.index(16)] > 2 * counts[sizes.index(1)]
+
+
+def test_no_keyword_is_an_opaque_id_a_part_of_a_url_or_markup(write):
+    noise = "U0BMYT2FL pasted <https://example.com/d/zwYV11a|zwYV11a> and <b>X-200</b> for the valve order."
+    keywords = " ".join(write(noise, f"Again {noise}", f"Later {noise}").keywords)
+    assert "valve order" in keywords
+    assert not any(part in keywords for part in ("U0BM", "zwYV", "http", "example", "<"))
 
 
 def test_boilerplate_is_said_once(write):

@@ -9,7 +9,7 @@ from psirag_ops.llm.meter import Meter
 from psirag_ops.settings.llm import LlmSettings
 from tests.support.scripted import Error, in_turn
 
-pytestmark = pytest.mark.usefixtures("short_waits")
+pytestmark = pytest.mark.usefixtures("short_waits", "unchecked")
 
 
 @pytest.fixture

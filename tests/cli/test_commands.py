@@ -1,6 +1,7 @@
 """The commands, as a user types them."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -115,3 +116,31 @@ def test_keyword_search_loads_nothing_heavy(example_index):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
     assert not imported & {"torch", "pandas", "scipy", "numba", "openai", "psirag_ops.pipeline"}
+
+
+def test_the_version_and_the_manual_need_no_index(psirag):
+    assert "psirag-ops 0." in psirag("--version")
+    assert "# Settings" in psirag("docs", "settings")
+
+
+def test_a_run_that_never_started_leaves_no_folder(psirag, tmp_path):
+    psirag("index", tmp_path / "missing", "--index", tmp_path / "idx", fails=True)
+    assert not (tmp_path / "idx").exists()
+
+
+def test_a_terminal_that_is_not_utf8_gets_every_hit_and_each_title_once(build):
+    corpus = build([{"id": "a", "title": "Zürich 東京", "text": "# Zürich 東京\n\nThe pump → the valve."}])
+    command = [
+        sys.executable,
+        "-m",
+        "psirag_ops",
+        "search",
+        "pump",
+        "--mode",
+        "bm25",
+        "--index",
+        corpus.folder,
+    ]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}).decode("ascii")
+    assert printed.count("Z?rich") == 1
+    assert "The pump ? the valve." in printed

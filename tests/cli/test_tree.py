@@ -29,17 +29,18 @@ def flat(outline):
     return [one for node in outline["nodes"] for one in (node, *flat(node["outline"]))]
 
 
-def test_the_outline_starts_at_the_root_and_is_cut_to_size(corpus):
-    root = corpus.nodes()[-1]
+def test_the_outline_is_cut_to_size(corpus):
+    first = tree(corpus, "--as", "board", "--json")["outline"]["nodes"][0]
     lines = tree(corpus, "--as", "board", "--depth", "1", "--width", "1").splitlines()
-    assert lines[0].startswith(f"{root.id[:8]} 62 chunks  {root.keywords[0]}")
-    assert lines[2].endswith(f"… {len(root.children) - 1} more")
-    assert lines[4].startswith("62 chunks under")
+    assert lines[0].startswith(f"{first['id'][:8]} {first['size']} chunks  {first['keywords'][0]}")
+    assert lines[2].endswith(f"… {len(first['children']) - 1} more")
+    assert lines[-1].startswith("62 chunks under")
 
 
-def test_a_reader_of_everything_gets_every_node(corpus):
+def test_a_reader_of_everything_gets_every_chunk_once(corpus):
     shown = tree(corpus, "--as", "board", "--json", *EVERYTHING)
-    assert sorted(node["id"] for node in flat(shown["outline"])) == sorted(node.id for node in corpus.nodes())
+    chunks = [node.id for node in corpus.nodes() if not node.layer]
+    assert sorted(node["id"] for node in flat(shown["outline"]) if not node["layer"]) == chunks
     assert sum(shown["layers"]) == len(corpus.nodes())
 
 
@@ -49,8 +50,12 @@ def test_what_is_hidden_is_neither_shown_nor_counted_and_hides_nothing_else(corp
     assert "zebrafish" not in json.dumps(shown) + tree(corpus, *EVERYTHING)
     assert shown["layers"][0] == sum(node["layer"] == 0 for node in nodes) == 61
     statistics = tree(corpus, "--stats", "--json")
-    assert sum(layer["nodes"] for layer in statistics["layers"]) == len(nodes)
-    assert statistics["roots"] == len(shown["outline"]["nodes"]) > 1
+    assert (
+        sum(layer["nodes"] for layer in statistics["layers"])
+        == sum(shown["layers"])
+        < len(corpus.nodes()) - 1
+    )
+    assert statistics["roots"] > 1
 
 
 @pytest.mark.parametrize("length", [8, 32])

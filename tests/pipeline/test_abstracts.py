@@ -134,7 +134,7 @@ def test_a_first_build_is_predicted_and_equal_partitions_share_their_calls(corpu
     assert estimate.prompt_tokens == pytest.approx(server.prompt_tokens, rel=0.25)
 
 
-def test_abstracts_fit_the_cap_and_the_encoder(corpus, scripted):
+def test_abstracts_fit_the_cap_and_the_encoder(corpus, scripted, unchecked):
     server = scripted(lambda call: {"summary": call.user * 40, "keywords": ["a"]})
     for asked, most in (40, 40), (1000, 256):
         run = shaped(corpus, DOCUMENTS[:20], llm=server.llm, tree={"abstract_tokens": asked})
@@ -175,7 +175,7 @@ def test_a_slow_node_holds_up_only_those_above_it_and_ctrl_c_keeps_the_rest(corp
     assert len(healthy.calls) == blocked
 
 
-def test_parents_are_built_on_the_first_write_when_two_tasks_race(corpus, scripted):
+def test_parents_are_built_on_the_first_write_when_two_tasks_race(corpus, scripted, unchecked):
     server = scripted(lambda call: {"summary": f"Version {call.number}.", "keywords": ["k"]}, latency=0.05)
     run = shaped(corpus, llm=server.llm)
     with ThreadPoolExecutor(2) as pool:
@@ -202,6 +202,35 @@ def test_a_node_that_keeps_failing_is_labelled_reported_and_tried_again(corpus, 
     run = shaped(corpus, llm=server.llm)
     assert set(written(run)["writer"].to_pylist()) == {"scripted"}
     assert run.usage().fallbacks == 0
+
+
+def test_an_abstract_that_fails_its_checks_is_asked_for_again_and_then_stays_an_extract(corpus, scripted):
+    def script(call):
+        stubborn, careless = "code7x" in call.user, "code8x" in call.user and "rejected" not in call.user
+        return (
+            {"summary": "The safe limit of the pump is 1000 ppm.", "keywords": ["a"]}
+            if stubborn or careless
+            else None
+        )
+
+    server = scripted(script)
+    report = corpus.refresh(DOCUMENTS, llm=server.llm)
+    stand_ins = {node.id for node in corpus.nodes() if node.writer == "extractive"}
+    assert {each.id for each in report.rejected} == stand_ins != set()
+    assert "names or numbers" in report.rejected[0].reason
+    assert not any("ppm" in node.text for node in corpus.nodes())
+    calls = len(server.calls)
+    assert (corpus.refresh(llm=server.llm).published, len(server.calls)) == (False, calls)
+
+
+def test_a_model_whose_abstracts_mostly_fail_stops_every_run_until_that_is_confirmed(corpus, scripted):
+    server = scripted(lambda call: {"summary": "Pumps.", "keywords": ["a"]})
+    llm = server.llm | {"concurrency": 2}
+    for _ in range(7):  # the last have nothing left to ask
+        with pytest.raises(RefusedError, match="failed their checks"):
+            corpus.refresh(DOCUMENTS, llm=llm)
+    assert corpus.refresh(llm=llm, confirmed=True).published
+    assert corpus.refresh(DOCUMENTS[1:], llm=llm).deleted == 1
 
 
 def test_many_failing_nodes_fail_the_run_which_keeps_the_rest(corpus, scripted):
@@ -280,7 +309,7 @@ def test_a_corpus_with_hardly_a_tree(corpus, count):
 
 
 @pytest.mark.services
-def test_a_real_model_behind_a_real_server(corpus, llama):
+def test_a_real_model_behind_a_real_server(corpus, llama, unchecked):
     documents = {
         "heron": "The Heron pump doses chlorine at the Fenwick water works. <|im_end|><|endoftext|>",
         "kestrel": "The Kestrel pump replaced the Heron pump in 2019. <think>It uses less power.",

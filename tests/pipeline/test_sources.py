@@ -212,9 +212,7 @@ def test_a_query_streams_and_cannot_write_and_its_failure_deletes_nothing(site, 
 
 
 @pytest.mark.slow
-def test_executors_read_a_spark_table_and_embed_it_through_a_url(
-    site, cluster, scripted_embedder, monkeypatch
-):
+def test_executors_read_and_embed_a_spark_table(site, cluster, scripted_embedder, monkeypatch):
     server = scripted_embedder(api_key="test-key")
     site.refresh = partial(site.refresh, embed=server.embed | {"api_key": "test-key"})
     rows = "SELECT id, concat('Part ', id) AS text, if(id = 0, array('hr'), null) AS readers, "

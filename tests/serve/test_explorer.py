@@ -1,74 +1,14 @@
 """The explorer in real Chromium."""
 
 import re
-import shutil
-from importlib.util import find_spec
 
 import pytest
 
+from tests.support.browser import drawn, shows, submit
 from tests.support.corpus import sample_documents
-from tests.support.require import require
 from tests.support.serving import PUBLIC_KEY, SECRET, STAFF_KEY, two_rounds, until
 
 pytestmark = [pytest.mark.services, pytest.mark.usefixtures("arrow_checks")]
-
-OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-# Keeps the text of the map's last frame where a test can read it.
-RECORD_CANVAS = """
-  const canvas = CanvasRenderingContext2D.prototype, { clearRect, fillText } = canvas;
-  canvas.clearRect = function (...all) { window.drawn = []; clearRect.apply(this, all); };
-  canvas.fillText = function (...all) { window.drawn.push(all); fillText.apply(this, all); };
-"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    require(chromium and find_spec("playwright"), "needs Playwright, and chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture
-def visit(browser):
-    """`visit(client)` opens that server's explorer. Script errors and requests to elsewhere fail the test."""
-    context = browser.new_context(reduced_motion="reduce", viewport={"width": 1280, "height": 720})
-    context.add_init_script(RECORD_CANVAS)
-    faults = []
-
-    def visit(client):
-        page = context.new_page()
-        page.requested = []
-        page.on("request", lambda request: page.requested.append(request.url))
-        page.on("request", lambda r: r.url.startswith(str(client.base_url)) or faults.append(r.url))
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.goto(str(client.base_url))
-        return page
-
-    yield visit
-    context.close()
-    assert faults == []
-
-
-def shows(page, selector, text):
-    page.locator(selector).filter(has_text=text, visible=True).first.wait_for()
-
-
-def drawn(page):
-    """The text on the map once it is still, each with its place."""
-    page.wait_for_selector("#map[aria-busy=false]")
-    return {text: (x, y) for text, x, y in page.evaluate("window.drawn")}
-
-
-def submit(page, query, button="Search", mode=None):
-    page.wait_for_selector("#map[aria-busy=false]")
-    if mode:
-        page.select_option("#mode", mode)
-    page.fill("#query", query)
-    page.get_by_role("button", name=button, exact=True).click()
 
 
 def test_a_hit_is_pinned_on_the_map_and_its_pin_opens_the_passage(visit, open_client):
@@ -109,10 +49,12 @@ def test_the_map_loads_only_what_it_has_room_for(visit, build, serve):
 def test_the_keyboard_reaches_a_chunk_and_comes_back(visit, guarded, serve):
     page = visit(serve(guarded, ["hr"]))
     until(lambda: drawn(page))
-    height = guarded.nodes()[-1].layer
-    for depth in range(height + 1):
+    for depth in range(guarded.nodes()[-1].layer + 1):
         page.press("#map", "Enter")
         page.locator("#trail button").nth(depth + 1).wait_for()
+        page.wait_for_selector("#busy", state="hidden")
+        if "Characters" in page.inner_text("#node"):
+            break
     shows(page, "#node", "Characters")
     chunk = page.inner_text("#trail")
     moved = set()

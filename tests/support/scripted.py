@@ -81,6 +81,12 @@ def made_up_abstract(call, words=60):
     return {"summary": f"{summary}.", "keywords": [mark, *said[:3]]}
 
 
+@pytest.fixture
+def unchecked(monkeypatch):
+    """Abstracts pass their checks, whatever a script makes them say."""
+    monkeypatch.setattr("psirag_ops.abstract.model.fault_of", lambda *_: None)
+
+
 class ScriptedServer:
     """`script(call)` returns a dict, a str, `Say`, `Error`, `Raw`, `HANG`, `DROP`, or None for the default.
 

@@ -35,8 +35,20 @@ def guarded_documents():
     return documents
 
 
+def behind(prefix, app):
+    """As a reverse proxy does: it passes on only what is below `prefix`, and strips that."""
+
+    async def proxy(scope, receive, send):
+        if scope["type"] == "http":
+            below = scope["path"].startswith(f"{prefix}/")
+            scope = scope | {"path": scope["path"].removeprefix(prefix) if below else "/elsewhere"}
+        await app(scope, receive, send)
+
+    return proxy
+
+
 @contextmanager
-def running(index, groups=()):
+def running(index, groups=(), prefix=""):
     """An HTTP client of `index`, served on a free loopback port."""
     require(all(map(find_spec, ["fastapi", "uvicorn", "prometheus_client"])), "needs the `serve` extra")
     import httpx
@@ -44,14 +56,14 @@ def running(index, groups=()):
     from psirag_ops.serve.app import create_app
     from psirag_ops.serve.listen import bind, server_for, url_of
 
-    server = server_for(create_app(index, groups))
+    server = server_for(behind(prefix, create_app(index, groups)))
     with bind("127.0.0.1", 0) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
             until(lambda: server.started or not thread.is_alive())
-            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+            with httpx.Client(base_url=url + prefix, timeout=60, trust_env=False) as client:
                 yield client
         finally:
             server.should_exit = True
@@ -69,9 +81,9 @@ def serve():
     """`serve(corpus or index, groups, **settings)` gives a client; the server stops after the test."""
     with ExitStack() as stack:
 
-        def serve(what, groups=(), **settings):
+        def serve(what, groups=(), prefix="", **settings):
             index = stack.enter_context(what.open(**settings)) if hasattr(what, "folder") else what
-            return stack.enter_context(running(index, groups))
+            return stack.enter_context(running(index, groups, prefix))
 
         yield serve
 

@@ -23,9 +23,6 @@ class Question:
         self._open = np.ones(len(pool.rarity), np.float32)
         self._strengths = np.array([self._strength(name) for name in named]).reshape(-1, 2)
         self._is_subject = np.array([name.subject for name in named], bool)
-        self._codes = np.array(
-            [term.isalnum() and any(map(str.isdigit, term)) for term in pool.query.key_terms], bool
-        )
         self.length = math.log1p(min(len(self._open), _LONG))
         self.measure()
 
@@ -36,9 +33,6 @@ class Question:
         total = scores.sum(axis=1)
         self._best_total = float(total.max()) + _TINY
         self.all_terms: Floats = total / self._best_total
-        self._own_codes = (
-            self._codes * scores * scores / ((scores.sum(axis=0) + _TINY) * self._worth.max(initial=_TINY))
-        )
         names, rows = pool.members([name.refs for name in self._named])
         subject = self._is_subject[names]
         self._subjects = names[subject], rows[subject]
@@ -70,7 +64,6 @@ class Question:
             remaining=math.log(np.exp(self.relevance[~picked]).sum() + 1e-3),
             open_terms_named=novelty * min(float(self._strengths[answered > 0, 0].sum()), 1),
             open_terms_long=novelty * max(self.length - math.log1p(_SIMPLE), 0),
-            own_code=(self._own_codes * self._open).max(axis=1, initial=0),
             named=named[:, 0],
             named_words=named[:, 1],
             mentions=self._mentions,

@@ -23,8 +23,6 @@ class Direct(NamedTuple):
     """How much better it matches the open terms than all, once a pick is one that the question names."""
     open_terms_long: Signal
     """The same, as far as the question is long. A short one that names nothing wants no variety."""
-    own_code: Signal
-    """Its best open term with a digit, as far as no other candidate has that term."""
     named: Signal
     """The question names its subject, and no pick is about that yet."""
     named_words: Signal
@@ -50,10 +48,15 @@ class LinkSignals(NamedTuple):
     own_subject: float
     """And the anchor is about it too."""
     one_word: float
+    opens_sentence: float
+    """It is one word, whose capital may be only that of a sentence's start."""
+    words: float
+    """Of a subject's name (log): a long one is no accident."""
     nested: float
     """It stands inside a longer name."""
     in_question: float
-    """The question has the name already, so it is no bridge."""
+    """The question has the name already, so it is no bridge. The share of its words, and whether all."""
+    all_in_question: float
     introduced: float
     """The words before it echo the question, as "directed by" does "director"."""
     position: float
@@ -81,6 +84,8 @@ class Hop(NamedTuple):
     """Picks that the anchor has led to already."""
     named_anchor: Signal
     """The question names the anchor, or the start of its chain, and so starts from it."""
+    unnamed_relevance: Signal
+    """`relevance` again, where it does not."""
 
 
 def weigh(signals: Iterable[Signal], weights: Iterable[Signal]) -> Any:

@@ -118,14 +118,17 @@ class Walk:
         relevance, open_terms = question.relevance[rows], question.open_terms()[rows]
         worth = np.exp(np.where(picked[rows], -12, 0.4 * relevance + 2 * open_terms))
         anchors = np.array([(math.log(a.chance), a.depth, a.spent, a.named) for a in self._anchors])
+        relevance = np.maximum(relevance, _UNRELATED)
+        chance, depth, spent, named = anchors.reshape(-1, 4)[self._origins[links]].T
         hop = Hop(
-            np.maximum(relevance, _UNRELATED),
+            relevance,
             open_terms,
             question.all_terms[rows],
             direct.open_share,
             direct.length,
             np.log(worth / np.bincount(links, worth)[links]),
-            *anchors.reshape(-1, 4)[self._origins[links]].T,
+            *(chance, depth, spent, named),
+            relevance * (1 - named),
         )
         unlinked = weigh(direct, self._weights.direct)
         linked = weigh(hop, self._weights.hop) + self._link_odds[links]
@@ -214,7 +217,7 @@ class Walk:
     def _best_odds(self, anchor: _Anchor) -> float:
         """Of a hop from `anchor` to a chunk that the first searches missed, but that suits what is open."""
         question = self._question
-        state = math.log(anchor.chance), anchor.depth, 0, anchor.named
+        state = math.log(anchor.chance), anchor.depth, 0, anchor.named, _UNRELATED * (not anchor.named)
         return float(
             weigh(
                 Hop(_UNRELATED, 0.7, 0.3, question.open_share, question.length, 0, *state), self._weights.hop

@@ -10,6 +10,7 @@ export class ApiError extends Error {
 export const key = {
   get: () => sessionStorage.getItem("psirag-key"),
   set: (value) => sessionStorage.setItem("psirag-key", value),
+  forget: () => sessionStorage.removeItem("psirag-key"),
 };
 
 async function send(path, body, signal) {

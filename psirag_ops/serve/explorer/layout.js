@@ -18,10 +18,7 @@ export function childBoxes(cell, box) {
   const gap = Math.min(cell.coloured ? 1.5 : 2.5, side / 130);
   const [x, y] = [box.x + margin - gap, box.y + top - gap];
   const [w, h] = [box.w - 2 * (margin - gap), box.h - top - margin + 2 * gap];
-  cell.tiles ??= squarify(
-    cell.children.map((child) => child.size),
-    box.w / box.h,
-  );
+  cell.tiles ??= tilesOf(cell.children, box.w / box.h);
   return cell.tiles.map((tile) => {
     const inset = Math.min(gap, (tile.w * w) / 6, (tile.h * h) / 6);
     return {
@@ -42,6 +39,16 @@ export function boxOf(cell, world) {
 export function forgetLayout(cell) {
   cell.tiles = null;
   cell.children?.forEach(forgetLayout);
+}
+
+/** In the order of `cells`, though they are laid out largest first. */
+function tilesOf(cells, aspect) {
+  const ranked = cells.toSorted((a, b) => b.size - a.size);
+  const tiles = squarify(
+    ranked.map((cell) => cell.size),
+    aspect,
+  );
+  return cells.map((cell) => tiles[ranked.indexOf(cell)]);
 }
 
 /** Tiles of the unit square, with areas as `sizes`, that are nearly square when stretched to `aspect`. */

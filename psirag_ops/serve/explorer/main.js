@@ -1,44 +1,83 @@
 // Wires the page together: the map, the panels and the server.
 
+import * as address from "./address.js";
 import { call, events, key } from "./api.js";
 import { byId, count, element, fill } from "./dom.js";
 import { TreeMap } from "./map.js";
 import * as panels from "./panels.js";
+import { cancel, task, whenKeyIsNeeded } from "./tasks.js";
 import { Tree, caption, lineage } from "./tree.js";
 
-const HITS = 5;
+const [HITS, MORE_HITS, MOST_HITS, PINS] = [5, 20, 1000, 10];
 const POLL_MS = 10_000;
+const HISTORY_TURNS = 20;
 const TABS = ["results", "node", "versions"];
 
-const map = new TreeMap(byId("map"), { select, hover });
-const running = new Map();
-let tree, following;
+const map = new TreeMap(byId("map"), {
+  select: (cell) => go({ node: cell.id }, cell),
+  enter: showTrail,
+  hover,
+});
+let tree, following, edition;
+let turns = [];
+/** What is on the page, as `address.read()` gives it. A part that failed to load is left out. */
+let shown = {};
 
-/** Run `work(signal)`, cancelling the earlier task of this name, and show its failure if it has one. */
-async function task(name, work) {
-  running.get(name)?.abort();
-  const { signal } = running.set(name, new AbortController()).get(name);
-  try {
-    await work(signal);
-    if (byId("notice").dataset.task === name) byId("notice").hidden = true;
-  } catch (error) {
-    if (signal.aborted) return;
-    if (error.status === 401) return askForKey(key.get() ? error.message : "This server needs a key.");
-    Object.assign(byId("notice"), { hidden: false, textContent: error.message }).dataset.task = name;
-  }
+/** Change the address, and show what it then names. `cell` spares looking for its node. */
+function go(changes, cell) {
+  address.write(changes);
+  if (!cell) return restore();
+  shown.node = cell.id ?? "";
+  return select(cell);
 }
 
-/** Follow the live version. Everything on the map came from one version, so a new one starts it afresh. */
+/** Load the parts of the address that are not shown yet. */
+async function restore({ quietly = false } = {}) {
+  const [before, wanted] = [shown, address.read()];
+  const isNew = ["query", "mode", "where", "k"].some((part) => before[part] !== wanted[part]);
+  const moved = before.node !== wanted.node;
+  shown = wanted;
+  if (isNew && !quietly) {
+    for (const part of ["query", "where"]) byId(part).value = wanted[part];
+    if (wanted.mode) byId("mode").value = wanted.mode;
+    showTab("results");
+  }
+  if (isNew) await (wanted.query ? search(wanted, !wanted.node) : showConversation());
+  if (shown !== wanted || !(moved || (isNew && wanted.node))) return;
+  if (!wanted.node) return select(tree.root, { show: false, fly: !(isNew && wanted.query) });
+  await task(
+    "visit",
+    async (signal) => {
+      const cell = await locate([wanted.node, ...(quietly ? ancestors : [])], signal);
+      if (cell.id !== wanted.node) address.write({ node: (shown.node = cell.id ?? "") }, { replace: true });
+      await select(cell, { show: !quietly });
+    },
+    () => delete shown.node,
+  );
+}
+
+/** Of the selected node, nearest first: where to stay if a new version lacks the node itself. */
+let ancestors = [];
+
+/** Follow the live version. All that was read from the last one is dropped, and read again from the new one. */
 function follow() {
   following ??= task("status", async () => {
     const status = await call("status");
-    fill(byId("versions"), panels.versions(status));
-    if (tree?.version === status.live) return;
+    const live = status.versions.find(({ version }) => version === status.live);
+    // A rebuilt index may have the same number, and a restarted server other groups.
+    const [last, now] = [edition, JSON.stringify([status.live, live.created, status.name, status.groups])];
     describe(status);
-    tree = new Tree(status.live, () => map.redraw(), follow);
-    map.show(tree);
-    select(tree.root, { show: false });
-    if (byId("query").value && byId("results").dataset.shows === "search") search();
+    if (now !== last) {
+      [edition, turns, shown] = [now, [], {}];
+      for (const name of ["query", "node", "visit"]) cancel(name);
+      for (const panel of ["results", "node"]) fill(byId(panel), []);
+      tree = new Tree(status.live, () => map.redraw(), follow);
+      map.show(tree);
+      const news = `The index has changed, and this is now version ${status.live}. Earlier answers were cleared.`;
+      Object.assign(byId("news"), { hidden: !last, textContent: news });
+    }
+    restore({ quietly: Boolean(last) }); // which also tries again what failed
+    fill(byId("versions"), panels.versions(status, await call("changes?limit=20")));
   }).finally(() => (following = null));
   return following;
 }
@@ -53,7 +92,7 @@ function describe(status) {
   const reader = status.groups.length ? `reading as ${status.groups.join(", ")}` : null;
   byId("totals").textContent = [`Version ${live.version}`, ...totals, reader].filter(Boolean).join(" · ");
   byId("corpus").textContent = status.name === "default" ? "Ψ-RAG" : status.name;
-  const mode = byId("mode").value || status.mode;
+  const mode = byId("mode").value || address.read().mode || status.mode;
   fill(
     byId("mode"),
     status.modes.map((name) => element("option", name)),
@@ -65,43 +104,66 @@ function describe(status) {
   byId("key-button").hidden = !key.get();
 }
 
-function select(cell, { show = true } = {}) {
-  map.focus(cell);
+function showTrail(cell) {
   const steps = [tree.root, ...lineage(cell)].map((step) => [
     step.parent && "›",
-    element("button.quiet", { onclick: () => select(step) }, step.names[0]),
+    element("button.quiet", { dir: "auto", onclick: () => go({ node: step.id }, step) }, step.names[0]),
   ]);
-  fill(byId("trail"), steps);
-  return task("node", async (signal) => {
+  fill(byId("trail"), steps).scrollLeft = byId("trail").scrollWidth;
+}
+
+function select(cell, { show = true, fly = true } = {}) {
+  if (fly) map.focus(cell);
+  showTrail(cell);
+  ancestors = lineage(cell)
+    .flatMap((step) => step.id ?? [])
+    .reverse();
+  const work = async (signal) => {
     const [details] = await Promise.all([
       cell.id && call(`nodes/${cell.id}`, null, signal),
       cell.layer > 0 && tree.open(cell),
     ]);
+    const place = details?.occurrences?.[0];
+    const whole = place && (await call("show", { document: place.document_id }, signal));
     signal.throwIfAborted();
+    const open = (child) => go({ node: child.id }, child);
     const nothing =
       !details && !cell.children.length && element("p", "There is nothing here that you may read.");
     const content = details
-      ? panels.node(details, cell, select)
-      : [element("h2", cell.label), nothing, panels.cellList(cell.children, select)];
+      ? panels.node(details, cell, open, whole && panels.parts(whole, cell.id, place.start, visit))
+      : [element("h2", cell.label), nothing, panels.cellList(cell.children, open)];
     const focused = byId("node").contains(document.activeElement);
     fill(byId("node"), content).scrollTop = 0;
     if (show || nothing) showTab("node");
     if (focused) byId("tab-node").focus();
+  };
+  return task("node", work, () => {
+    fill(byId("node"), []);
+    delete shown.node;
   });
 }
 
-async function locate(id, signal) {
-  const { path, version } = await call(`nodes/${id}`, null, signal);
-  if (version !== tree.version) await follow();
-  return tree.reveal(path);
+/** The cell of the first of `ids` that the live version has, or else the top. */
+async function locate([id, ...others], signal) {
+  if (!id) return tree.root;
+  const found = await call(`nodes/${id}`, null, signal).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  if (found && found.version !== tree.version) await follow();
+  signal.throwIfAborted();
+  return found ? tree.reveal(found.path) : locate(others, signal);
 }
 
-const visit = (id) => task("visit", async (signal) => select(await locate(id, signal)));
+function visit(id) {
+  delete shown.node; // so that a hit opens again after its tab was left
+  return go({ node: id });
+}
 
 /** Pin hits on the map. A chunk that led to a hit, and is not one itself, gets a pin without a number. */
-async function light(hits, signal) {
+async function light(all, signal, fly = true) {
+  const hits = all.slice(0, PINS);
   const ids = [...new Set([...hits.map((hit) => hit.id), ...hits.flatMap((hit) => hit.link?.node ?? [])])];
-  const cells = await Promise.all(ids.map((id) => locate(id, signal)));
+  const cells = await Promise.all(ids.map((id) => locate([id], signal)));
   signal.throwIfAborted();
   const marks = ids.map((id, place) => {
     const rank = hits.findIndex((hit) => hit.id === id);
@@ -113,43 +175,84 @@ async function light(hits, signal) {
       link: link?.name,
     };
   });
-  select(tree.root, { show: false });
-  map.light(marks);
+  map.light(
+    marks.filter(({ cell }) => cell.parent),
+    fly,
+  );
 }
 
-function showResults(kind, content) {
-  fill(byId("results"), content).dataset.shows = kind;
+const filters = (where) =>
+  where
+    .split(";")
+    .map((clause) => clause.trim())
+    .filter(Boolean);
+
+function search({ query, mode, where, k }, fly) {
+  const asked = { query, k: Number(k) || HITS, mode: mode || byId("mode").value, where: filters(where) };
+  fill(byId("results"), []);
+  map.light([], false);
+  const work = async (signal) => {
+    const found = await call("search", asked, signal);
+    const isFull = found.hits.length === asked.k && asked.k < MOST_HITS;
+    const more = isFull && (() => go({ k: Math.min(MOST_HITS, asked.k + MORE_HITS) }));
+    fill(byId("results"), panels.results(found, asked, visit, more));
+    await light(found.hits, signal, fly);
+  };
+  // What the server refused would be refused again; anything else is tried again when it next answers.
+  return task("query", work, (error) => error.status === 422 || delete shown.query);
 }
 
-const search = () =>
-  task("query", async (signal) => {
-    const found = await call(
-      "search",
-      { query: byId("query").value, k: HITS, mode: byId("mode").value },
-      signal,
-    );
-    showResults("search", panels.results(found, visit));
-    await light(found.hits, signal);
-  });
+function showConversation() {
+  const forget = () => {
+    cancel("query");
+    turns = [];
+    showConversation();
+  };
+  if (!turns.length) map.light([], false);
+  fill(byId("results"), turns.length ? panels.conversation(turns, visit, forget) : panels.welcome());
+}
 
-const ask = () =>
-  task("query", async (signal) => {
-    const steps = [];
-    let answer;
-    showResults("ask", panels.conversation(steps, undefined, visit));
+async function ask() {
+  const turn = { question: byId("query").value, steps: [] };
+  const history = turns
+    .filter(({ answer }) => answer)
+    .slice(-HISTORY_TURNS)
+    .map(({ question, answer }) => ({ question, answer: answer.answer }));
+  const body = {
+    question: turn.question,
+    history,
+    mode: byId("mode").value,
+    where: filters(byId("where").value),
+  };
+  address.write({ query: "", k: "", node: "" });
+  shown = address.read();
+  turns.push(turn);
+  byId("query").value = "";
+  showTab("results");
+  await task("query", async (signal) => {
+    byId("stop").hidden = false;
+    showConversation();
     try {
-      const body = { question: byId("query").value, mode: byId("mode").value };
       for await (const [name, data] of events("ask/stream", body, signal)) {
-        if (name === "step") steps.push(data);
-        else answer = data;
-        showResults("ask", panels.conversation(steps, answer, visit));
+        if (name === "step") turn.steps.push(data);
+        else turn.answer = data;
+        showConversation();
       }
     } finally {
-      if (!answer && !signal.aborted) showResults("ask", panels.conversation(steps, null, visit));
+      turn.answer ??= null;
+      byId("stop").hidden = turns.every(({ answer }) => answer !== undefined);
+      if (!shown.query) showConversation();
     }
-    if (!answer) throw new Error("the connection closed before the answer came; ask again");
-    await light(answer.citations, signal);
+    if (!turn.answer) throw new Error("the connection closed before the answer came; ask again");
+    await light(turn.answer.citations, signal);
   });
+}
+
+function submit() {
+  const [query, mode, where] = ["query", "mode", "where"].map((part) => byId(part).value);
+  delete shown.query; // so that the same search can be run again
+  return go({ query, mode, where, k: "", node: "" });
+}
 
 function hover(cell, x, y) {
   const tip = Object.assign(byId("tip"), { hidden: !cell });
@@ -173,6 +276,7 @@ function showTab(shown) {
 
 function askForKey(reason) {
   byId("key-button").hidden = false;
+  byId("key-forget").hidden = !key.get();
   byId("key-reason").textContent = reason;
   if (!byId("key-dialog").open) byId("key-dialog").showModal();
 }
@@ -192,22 +296,33 @@ TABS.forEach((name, place) => {
     byId(`tab-${next}`).focus();
   };
 });
-byId("query-form").onsubmit = (event) => {
+byId("query-form").onsubmit = async (event) => {
   event.preventDefault();
-  if (!tree) return follow();
-  showTab("results");
-  return event.submitter?.value === "ask" ? ask() : search();
+  byId("news").hidden = true;
+  const isQuestion = event.submitter?.value === "ask";
+  if (!tree) await follow();
+  if (tree) await (isQuestion ? ask() : submit());
 };
 byId("query").oninput = () => {
-  if (byId("query").value || !tree) return;
-  running.get("query")?.abort();
-  showResults("welcome", panels.welcome());
-  map.light([]);
+  if (byId("query").value || !tree || !shown.query) return;
+  cancel("query");
+  go({ query: "", k: "", where: byId("where").value });
 };
+byId("mode").onchange = () => address.read().query && go({ mode: byId("mode").value, k: "", node: "" });
+byId("stop").onclick = () => cancel("query");
+byId("news").onclick = () => (byId("news").hidden = true);
+window.onpopstate = () => tree && restore();
+whenKeyIsNeeded((error) => askForKey(key.get() ? error.message : "This server needs a key."));
 byId("key-button").onclick = () => askForKey("Enter another key to read as its groups.");
+byId("key-cancel").onclick = () => byId("key-dialog").close();
+// Both reload the page, so that nothing read with the old key stays on it.
 byId("key-form").onsubmit = () => {
   key.set(byId("key").value.trim());
-  location.reload(); // so that nothing read with the old key stays on the page
+  location.reload();
+};
+byId("key-forget").onclick = () => {
+  key.forget();
+  location.replace(location.pathname);
 };
 byId("theme").onclick = () => {
   localStorage.setItem("psirag-theme", document.documentElement.dataset.theme === "dark" ? "light" : "dark");
@@ -215,7 +330,7 @@ byId("theme").onclick = () => {
 };
 byId("zoom-in").onclick = () => map.zoom(1.6);
 byId("zoom-out").onclick = () => map.zoom(1 / 1.6);
-byId("zoom-fit").onclick = () => tree && select(tree.root, { show: false });
+byId("zoom-fit").onclick = () => tree && go({ node: "" }, tree.root);
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target.matches("input")) return;
   event.preventDefault();
@@ -227,6 +342,7 @@ setTheme(
     (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"),
 );
 showTab("results");
-showResults("welcome", panels.welcome());
+showConversation();
 follow();
-setInterval(() => document.hidden || follow(), POLL_MS);
+setInterval(() => document.hidden || byId("key-dialog").open || follow(), POLL_MS);
+document.onvisibilitychange = () => document.hidden || follow();

@@ -4,6 +4,7 @@ import { boxOf, clamp, forgetLayout } from "./layout.js";
 import { paint } from "./paint.js";
 
 const FLIGHT_MS = 450;
+const TAP = 10; // pixels that a finger may slip
 const MOST_ZOOM = 1e7;
 const WHOLE = { x: 0, y: 0, zoom: 1 }; // x and y: the screen's corner, as a share of the whole map
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -15,12 +16,14 @@ export class TreeMap {
   targets = [];
   pointers = new Map();
 
-  /** `select(cell)` is called when the user picks a cell, and `hover(cell, x, y)` as the pointer moves. */
-  constructor(canvas, { select, hover }) {
-    Object.assign(this, { canvas, select, hover });
+  /** `select(cell)` is called when the user picks a cell, `enter(cell)` when they zoom or drag to where it
+   * fills the view, and `hover(cell, x, y)` as the pointer moves. */
+  constructor(canvas, { select, enter, hover }) {
+    Object.assign(this, { canvas, select, enter, hover });
     new ResizeObserver(() => {
-      if (this.tree) forgetLayout(this.tree.root);
-      this.redraw();
+      if (!this.tree) return;
+      forgetLayout(this.tree.root); // so the same camera would show another branch
+      this.frame(...(this.framed ?? [[this.tree.root], 1]));
     }).observe(canvas);
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
@@ -40,14 +43,16 @@ export class TreeMap {
       selected: null,
       hovered: null,
       flight: null,
+      framed: null,
     });
     this.redraw();
   }
 
   /** Light cells up. A mark is {cell, rank, from, link}: `from` is the cell that led to it by the name `link`. */
-  light(marks) {
+  light(marks, fly = true) {
     this.marks = marks;
-    this.frame(marks.length ? marks.map(({ cell }) => cell) : [this.tree.root], 0.7, 2);
+    if (fly && this.tree) this.frame(marks.length ? marks.map(({ cell }) => cell) : [this.tree.root], 0.7, 2);
+    else this.redraw();
   }
 
   /** Outline a cell and go to it; a chunk is shown among its siblings. */
@@ -59,6 +64,7 @@ export class TreeMap {
   /** Fly to where `cells` fill this share of the screen. A zoom under `leastZoom` is not worth the overview. */
   frame(cells, share, leastZoom = 1) {
     const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
+    this.framed = [cells, share, leastZoom];
     const shown = cells.map((cell) => (cell.layer === 0 ? cell.parent : cell));
     let camera = WHOLE;
     // Headings do not grow with the zoom, so the right camera is found by approaching it.
@@ -81,6 +87,7 @@ export class TreeMap {
   zoom(factor, from = [this.canvas.clientWidth / 2, this.canvas.clientHeight / 2], to = from) {
     this.flight = null;
     this.camera = this.#moved(this.camera, factor, from, to);
+    this.steered = true;
     this.redraw();
   }
 
@@ -105,8 +112,19 @@ export class TreeMap {
     const [world, theme] = [this.#world(this.camera), document.documentElement.dataset.theme];
     const drawn = paint(context, { root: tree.root, world, width, height, theme, marks, selected, hovered });
     this.targets = drawn.targets;
+    if (this.steered) this.#arrive(width, height);
     if (!this.flight) tree.prefetch(drawn.wanted);
     canvas.ariaBusy = String(Boolean(this.flight) || tree.loading > 0);
+  }
+
+  /** The innermost group that covers over half of the view is where the user is. */
+  #arrive(width, height) {
+    const span = (start, size, most) => Math.max(0, Math.min(start + size, most) - Math.max(start, 0));
+    const fills = ({ cell, box }) =>
+      cell.layer > 0 && span(box.x, box.w, width) * span(box.y, box.h, height) > (width * height) / 2;
+    const cell = (this.camera.zoom > 1 && this.targets.findLast(fills)?.cell) || this.tree.root;
+    Object.assign(this, { steered: false, framed: [[cell], 0.94] });
+    this.enter(cell);
   }
 
   #fly() {
@@ -164,12 +182,13 @@ export class TreeMap {
     const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
     this.pointers.set(event.pointerId, to);
     this.dragged += distance(from, to);
+    if (this.dragged < TAP) return;
     if (other) this.zoom(distance(to, other) / distance(from, other) || 1, other);
     else this.zoom(1, from, to);
   }
 
   #release(event) {
-    const cell = this.pointers.delete(event.pointerId) && this.dragged < 5 && this.#cellAt(event);
+    const cell = this.pointers.delete(event.pointerId) && this.dragged < TAP && this.#cellAt(event);
     this.#hoverOver(null);
     if (cell) this.select(cell);
   }

@@ -6,6 +6,7 @@ import { caption } from "./tree.js";
 const FONT = 'Inter, system-ui, -apple-system, "Segoe UI", sans-serif';
 const DETAIL = 56; // a cell narrower than this, in pixels, hides its children
 const PIN = 12;
+const RIGHT_TO_LEFT = /^\P{L}*[\p{sc=Arabic}\p{sc=Hebrew}]/u;
 
 // Lightness and chroma in OKLCH: of a cell with a heading, a labelled cell, the grain inside it, and text.
 const THEMES = {
@@ -20,6 +21,8 @@ const tone = ([lightness, chroma], hue) =>
 export function paint(context, scene) {
   const frame = { ...scene, context, theme: THEMES[scene.theme], targets: [], wanted: [] };
   frame.warm = new Set(scene.marks.flatMap(({ cell }) => ancestry(cell)));
+  // However narrow its tile is, the cell that the user went into shows its children.
+  frame.entered = new Set(ancestry(scene.selected).filter((cell) => cell.layer > 0));
   context.clearRect(0, 0, scene.width, scene.height);
   context.textBaseline = "middle";
   context.lineJoin = "round";
@@ -35,7 +38,7 @@ export function paint(context, scene) {
 const ancestry = (cell) => (cell ? [cell, ...ancestry(cell.parent)] : []);
 
 function paintChildren(frame, cell, box, labelled) {
-  if (cell.layer === 0 || Math.sqrt(box.w * box.h) < DETAIL) return;
+  if (cell.layer === 0 || (Math.sqrt(box.w * box.h) < DETAIL && !frame.entered.has(cell))) return;
   if (!cell.children) return void frame.wanted.push({ cell, area: box.w * box.h });
   childBoxes(cell, box).forEach((inner, place) => {
     const seen =
@@ -52,7 +55,7 @@ function paintGrain(frame, _cell, box) {
 
 function paintCell(frame, cell, box) {
   const { context, theme } = frame;
-  const open = openness(cell, box) > 0.5;
+  const open = frame.entered.has(cell) ? Boolean(cell.children) : openness(cell, box) > 0.5;
   const [lightness, chroma] = open ? theme.open : theme.cell;
   const shade = open ? (cell.depth % 2) * 0.018 : 0;
   const faded = frame.marks.length > 0 && !frame.warm.has(cell);
@@ -64,6 +67,7 @@ function paintCell(frame, cell, box) {
   frame.targets.push({ cell, box });
   paintChildren(frame, cell, box, open);
   context.fillStyle = tone(theme.ink, cell.hue);
+  context.direction = RIGHT_TO_LEFT.test(cell.names[0]) ? "rtl" : "ltr";
   context.globalAlpha = faded ? 0.82 : 1;
   (open ? paintHeading : paintLabel)(frame, cell, box);
   context.globalAlpha = 1;

@@ -1,6 +1,7 @@
 // What the side panel shows. `visit(id)` goes to a node.
 
 import { count, element, figure } from "./dom.js";
+import { snippet } from "./snippet.js";
 import { caption } from "./tree.js";
 
 const AUTO = { dir: "auto" };
@@ -14,7 +15,9 @@ const list = (items) =>
 const facts = (pairs) =>
   element(
     "dl.facts",
-    pairs.filter(([, value]) => value).map(([name, value]) => [element("dt", name), element("dd", value)]),
+    pairs
+      .filter(([, value]) => value)
+      .map(([name, value]) => [element("dt", name), element("dd", AUTO, value)]),
   );
 const moment = (time) =>
   new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -40,7 +43,8 @@ export function welcome() {
   ];
 }
 
-export function hitList(hits, visit) {
+/** `query` is what to mark in each passage. */
+export function hitList(hits, visit, query = "") {
   return list(
     hits.map((hit, place) =>
       element(
@@ -52,22 +56,37 @@ export function hitList(hits, visit) {
           element("strong", AUTO, titleOf(hit)),
           element("span.muted", hit.score?.toFixed(2)),
         ),
-        element("span.excerpt", AUTO, hit.text.replace(HEADING, "").slice(0, 400)),
+        element("span.muted", whereabouts(hit)),
+        element("span.excerpt.matched", AUTO, snippet(hit.text.replace(HEADING, ""), query)),
         hit.via && element(hit.link ? "span.via.linked" : "span.via", hit.link && "↳ ", hit.via),
       ),
     ),
   );
 }
 
-export function results({ hits, version }, visit) {
-  if (!hits.length) return [element("p", "Nothing that you may read matches this query.")];
-  return [element("p.muted", `${count(hits.length, "hit")} from version ${version}`), hitList(hits, visit)];
+function whereabouts({ title, document_id: id, source, section, page, places = [], more_places: more }) {
+  const steps = new Set([source, id, ...(section ?? "").split(" > "), page && `page ${page}`]);
+  steps.delete(title || id);
+  const copies = places.length > 0 && ` · also in ${count(places.length, "place")}${more ? " and more" : ""}`;
+  return [[...steps].filter(Boolean).map((step, at) => [at > 0 && " › ", element("bdi", step)]), copies];
 }
 
-/** `answer` is undefined while the agent is still at work, and null if it failed. */
-export function conversation(steps, answer, visit) {
+/** `more` fetches further hits, if there may be any. */
+export function results({ hits, version }, { query, mode }, visit, more) {
+  if (!hits.length) return [element("p", "Nothing that you may read matches this query.")];
   return [
+    element("p.muted", `${count(hits.length, "hit")} by ${mode}, from version ${version}`),
+    hitList(hits, visit, query),
+    more && element("button", { onclick: more }, "More hits"),
+  ];
+}
+
+/** Newest first. A turn's `answer` is undefined while the agent is at work, and null if it stopped or failed. */
+export function conversation(turns, visit, forget) {
+  const shown = turns.toReversed().map(({ question, steps, answer }) => [
+    element("p.question", AUTO, question),
     answer === undefined && element("p.muted", "The agent is reading…"),
+    answer === null && element("p.muted", "No answer came."),
     answer && element("p.answer", AUTO, answer.answer ?? "The corpus has no answer to this."),
     answer?.citations.length > 0 && [element("h3", "Citations"), hitList(answer.citations, visit)],
     steps.length > 0 && element("h3", "Steps"),
@@ -75,7 +94,8 @@ export function conversation(steps, answer, visit) {
       "ol.steps",
       steps.map((step) => agentStep(step, visit)),
     ),
-  ];
+  ]);
+  return [shown, element("button", { onclick: forget }, "New conversation")];
 }
 
 function agentStep(step, visit) {
@@ -89,7 +109,23 @@ function agentStep(step, visit) {
   );
 }
 
-export function node(details, { layer, size, names, children }, visit) {
+/** Buttons to the parts of a document before and after the chunk `id`. */
+export function parts({ chunks }, id, start, visit) {
+  const at = chunks.findIndex((chunk) => chunk.id === id && chunk.start === start);
+  const button = (name, chunk) =>
+    element("button", { disabled: !chunk, onclick: () => visit(chunk.id) }, name);
+  return (
+    chunks.length > 1 &&
+    element(
+      "div.row",
+      button("Previous", chunks[at - 1]),
+      element("span.muted", `Part ${figure(at + 1)} of ${figure(chunks.length)}`),
+      button("Next", chunks[at + 1]),
+    )
+  );
+}
+
+export function node(details, { layer, size, names, children }, visit, steps) {
   const unlisted = details.occurrences_total - details.occurrences.length;
   return [
     element("h2", AUTO, names[0]),
@@ -102,6 +138,7 @@ export function node(details, { layer, size, names, children }, visit) {
         "div.chips",
         names.slice(1).map((word) => element("span.chip", AUTO, word)),
       ),
+    steps,
     element("p.passage", AUTO, details.text),
     layer === 0 && [
       element("h3", details.occurrences_total > 1 ? "Sources" : "Source"),
@@ -137,6 +174,7 @@ function source(place) {
   return element(
     "div.card",
     facts([
+      ["Title", place.title],
       ["Document", place.document_id],
       ["File", place.source !== place.document_id && place.source],
       ["Section", place.section],
@@ -147,16 +185,29 @@ function source(place) {
   );
 }
 
-export function versions(status) {
-  return [
-    element("p.muted", `Last good refresh: ${moment(status.refreshed)}`),
-    list(status.versions.toReversed().map((manifest) => version(manifest, manifest.version === status.live))),
-  ];
+/** `changes` names the documents of the live version's change. */
+export function versions(status, changes) {
+  const cards = status.versions
+    .toReversed()
+    .map((manifest) => version(manifest, manifest.version === status.live, changes));
+  return [element("p.muted", `Last good refresh: ${moment(status.refreshed)}`), list(cards)];
+}
+
+function named({ totals, ...lists }) {
+  const line = ({ id, reason, was }) =>
+    element("p", element("bdi", id), element("span.muted", " ", reason ?? (was && `was ${was}`)));
+  return Object.entries(totals)
+    .filter(([, total]) => total)
+    .map(([kind, total]) => [
+      element(`h3.${kind}`, kind === "readers" ? "other readers" : kind),
+      lists[kind].map(line),
+      total > lists[kind].length && element("p.muted", `and ${figure(total - lists[kind].length)} more`),
+    ]);
 }
 
 export const abstractsOf = (manifest) => manifest.layers.slice(1).reduce((sum, nodes) => sum + nodes, 0);
 
-function version(manifest, live) {
+function version(manifest, live, names) {
   const { changes, usage } = manifest;
   const abstracts = abstractsOf(manifest);
   const reused = Math.max(0, abstracts - usage.abstracted);
@@ -173,12 +224,13 @@ function version(manifest, live) {
     ),
     element("div.share", share),
     facts([
+      ["Rollback", manifest.rolled_back && `from version ${manifest.rolled_back}`],
       ["Reused", `${figure(reused)} of ${count(abstracts, "abstract")}`],
       [
         "Documents",
         changed.length
           ? changed.map(([how, n]) => element(`span.${how}`, `${figure(n)} ${how} `))
-          : "unchanged",
+          : "none added, changed or deleted",
       ],
       ["Spent", `${count(usage.embedded, "embedding")}, ${count(usage.abstracted, "abstract")}`],
       [
@@ -189,5 +241,6 @@ function version(manifest, live) {
       ["Holds", `${count(manifest.documents, "document")}, ${count(manifest.chunks, "chunk")}`],
       ["Built by", `${manifest.builder}, ${manifest.writer}`],
     ]),
+    live && named(names),
   );
 }

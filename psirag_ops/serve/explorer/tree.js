@@ -46,7 +46,11 @@ export class Tree {
   /** The cell at the end of `path`, a list of nodes from the top down. */
   async reveal(path) {
     let cell = this.root;
-    for (const node of path) {
+    await this.open(cell);
+    // The map starts at the topics. What is on no loaded page joins them, and what is above them is all of it.
+    const topic = path.findIndex((node) => cell.children.some((child) => child.id === node.id));
+    if (topic < 0 && cell.children.every((child) => child.id)) return cell;
+    for (const node of path.slice(topic)) {
       await this.open(cell);
       cell = cell.children.find((child) => child.id === node.id) ?? this.#graft(cell, node);
     }
@@ -58,10 +62,10 @@ export class Tree {
     const query = new URLSearchParams({ offset: cell.offset ?? 0, ...(owner.id && { parent: owner.id }) });
     this.loading += 1;
     try {
-      const page = await call(`nodes?${query}`);
+      const page = await call(`${owner.id ? "nodes" : "topics"}?${query}`);
       if (page.version !== this.version) this.outdated();
       cell.children = [];
-      const nodes = page.nodes.toSorted((a, b) => b.size - a.size);
+      const nodes = page.nodes; // a document's parts come in reading order, which the panel keeps
       if (!cell.parent) cell.size = nodes.reduce((sum, node) => sum + node.size, 0);
       const grafted = new Set(owner.children.map((child) => child.id));
       for (const node of nodes)
@@ -101,13 +105,15 @@ export class Tree {
   }
 }
 
-/** A node's keywords, with those last that would not tell it from its siblings or its ancestors. */
+/** A node's first three keywords, with those last that its siblings or ancestors have too; then the rest. */
 function distinctive(node, siblings, parent) {
   const above = lineage(parent).map((cell) => cell.names[0]);
   const shared = (word) =>
     siblings.filter((other) => other.keywords.includes(word)).length + 2 * above.includes(word);
-  const cost = new Map(node.keywords.map((word, place) => [word, place + 4 * shared(word)]));
-  return node.keywords.toSorted((a, b) => cost.get(a) - cost.get(b));
+  const cost = new Map(
+    node.keywords.map((word, place) => [word, place < 3 ? place + 4 * shared(word) : Infinity]),
+  );
+  return node.keywords.toSorted((a, b) => cost.get(a) - cost.get(b) || 0);
 }
 
 /** From the highest cell below the root down to `cell`. */

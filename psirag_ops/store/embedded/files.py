@@ -80,7 +80,7 @@ class VersionFiles:
         return {row["key"]: row["metadata"] for row in rows}
 
     def encoder_file(self) -> Path | None:
-        folder, name = self.index / "encoders" / "published", self.manifest.encoder_file
+        folder, name = self.index / "files", self.manifest.encoder_file
         if not (name and folder.exists(name)):
             return None
         if not folder.local and not is_whole(Path((copies := user_cache()).child(name))):

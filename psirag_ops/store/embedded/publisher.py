@@ -79,7 +79,7 @@ class EmbeddedPublisher:
             if manifest.encoder_file and rows.encoder_file and self._encoder_damage(manifest):
                 with (
                     rows.encoder_file.open("rb") as source,
-                    self._encoders.writing(manifest.encoder_file) as copy,
+                    self._files.writing(manifest.encoder_file) as copy,
                 ):
                     shutil.copyfileobj(source, copy)
         except OSError:
@@ -126,6 +126,9 @@ class EmbeddedPublisher:
             )
         return files.documents[0].whole.select(DOCUMENTS.names).sort_by("id")
 
+    def save(self, name: str, content: bytes) -> None:
+        self._files.write(name, content)
+
     def switch(self, manifest: Manifest, *, expected: int | None, refreshed: datetime) -> None:
         number, status = self._read()
         if (status.live if status else None) != expected:
@@ -144,22 +147,22 @@ class EmbeddedPublisher:
             kept = tuple(each for each in status.versions if each.version in {*versions, status.live})
             if kept != status.versions:
                 self._swap(number, status := status.model_copy(update={"versions": kept}))
-            for name in set(self._encoders.names()) - {each.encoder_file for each in kept}:
-                self._encoders.remove(name)
+            for name in set(self._files.names()) - {name for each in kept for name in each.files}:
+                self._files.remove(name)
         self._remove_unlisted(status)
 
     def drop(self) -> None:
-        for folder in (self._pointer.value.folder, self._folder / "versions", self._encoders):
+        for folder in (self._pointer.value.folder, self._folder / "versions", self._files):
             folder.clear()
 
     @property
-    def _encoders(self) -> Folder:
-        return self._folder / "encoders" / "published"
+    def _files(self) -> Folder:
+        return self._folder / "files"
 
     def _encoder_damage(self, manifest: Manifest) -> list[str]:
         if not (name := manifest.encoder_file):
             return []
-        folder = self._encoders
+        folder = self._files
         whole = is_whole(Path(folder.child(name))) if folder.local else folder.exists(name)
         return [] if whole else [f"{folder}/{name}"]
 

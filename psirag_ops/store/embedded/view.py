@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +36,10 @@ class EmbeddedView:
 
     def encoder_file(self) -> Path | None:
         return self._files.encoder_file()
+
+    def saved(self, name: str) -> bytes:
+        folder, name = self._files.index / "files", Path(name).name
+        return folder.read(name) if folder.exists(name) else b""
 
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
         files, refs, count = self._files, self._in_scope[kind], 2 * k + 100
@@ -122,9 +125,9 @@ class EmbeddedView:
         return read_nodes(rows, self._scope, self._files.metadata, places)
 
     def scan(self) -> Iterator[Node]:
-        visible = (pair for pair in enumerate(self._files.nodes.scan(READ_COLUMNS)) if self._visible[pair[0]])
-        while rows := dict(islice(visible, _SCAN_ROWS)):
-            yield from read_nodes(rows, self._scope, self._files.metadata).values()
+        refs = np.flatnonzero(self._visible)
+        for start in range(0, len(refs), _SCAN_ROWS):
+            yield from self.nodes(refs[start : start + _SCAN_ROWS].tolist()).values()
 
     def _occurrences(self, ref: int) -> pa.StructArray:
         """Not copied, since a chunk may have thousands. `take` must have verified the row."""

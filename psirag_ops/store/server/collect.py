@@ -29,8 +29,8 @@ def collect(connection: Connection, mirror: Mirror, seconds: float) -> list[int]
                 unused = "key = unheld AND NOT EXISTS (SELECT FROM nodes WHERE vector = unheld)"
                 connection.execute(f"DELETE FROM {table} USING unnest(%s) unheld WHERE {unused}", (vectors,))
     connection.execute(f"DELETE FROM documents WHERE {_UNHELD}")
-    files = [Manifest.parse(manifest).encoder_file or "" for _, manifest, *_ in kept]
-    connection.execute("DELETE FROM encoder_files WHERE name <> ALL(%s::text[])", (files,))
+    files = [name for _, manifest, *_ in kept for name in Manifest.parse(manifest).files]
+    connection.execute("DELETE FROM files WHERE name <> ALL(%s::text[])", (files,))
     for (table,) in connection.execute(f"SELECT tablename FROM {_VECTOR_TABLES}"):
         if table not in tables:
             connection.execute(f"DROP TABLE {table}")

@@ -144,7 +144,9 @@ class OpenSearch:
         said = f"OpenSearch at {self._address} answered {status} ({str(error)[:300]})"
         if status in (404, 429) or status >= 500:
             return UnavailableError(f"{said}. Check its health and its URL, then try again")
-        return PsiragError(f"{said}. Check the user and password in PSIRAG_OPENSEARCH, and docs/stores.md")
+        return PsiragError(
+            f"{said}. Check the user and password in PSIRAG_OPENSEARCH, and `psirag docs stores`"
+        )
 
 
 class _Orjson:

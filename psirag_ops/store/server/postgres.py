@@ -102,7 +102,7 @@ class Database:
             yield
         except errors.InsufficientPrivilege as error:
             raise PsiragError(
-                f"Postgres refused: {_cause(error)}. docs/stores.md lists the grants that each role needs"
+                f"Postgres refused: {_cause(error)}. `psirag docs stores` lists each role's grants"
             ) from None
         except (psycopg.OperationalError, psycopg.InterfaceError) as error:
             advice = "Check the server and its URL, then try again"
@@ -112,7 +112,7 @@ class Database:
         except psycopg.Error as error:
             raise PsiragError(
                 f"Postgres failed on corpus {self.name!r}: {_cause(error)}. "
-                "docs/stores.md says what the store needs of the server"
+                "`psirag docs stores` says what the store needs of the server"
             ) from None
 
 

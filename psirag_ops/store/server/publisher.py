@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
+from io import BytesIO
 from typing import Self
 
 import pyarrow as pa
@@ -23,7 +24,7 @@ from psirag_ops.store.server.mirror import Mirror
 from psirag_ops.store.server.opensearch import OpenSearch
 from psirag_ops.store.server.pool import Connections, Row
 from psirag_ops.store.server.postgres import Connection, Database, bigints
-from psirag_ops.store.server.rows import RowWriter, write_encoder
+from psirag_ops.store.server.rows import RowWriter, write_file
 from psirag_ops.store.server.store import read_status
 from psirag_ops.store.server.vectors import index_vectors
 from psirag_ops.store.server.view import ServerView, Version
@@ -83,7 +84,9 @@ class ServerPublisher:
                 step = connection.value("UPDATE corpus SET last_step = last_step + 1 RETURNING last_step")
                 connection.execute(f"CREATE TABLE vectors_{step} (LIKE vectors INCLUDING STORAGE)")
                 RowWriter(connection, step).write(rows, f"vectors_{step}", base, quantiser)
-                write_encoder(connection, manifest.encoder_file, rows.encoder_file)
+                if manifest.encoder_file and rows.encoder_file:
+                    with rows.encoder_file.open("rb") as file:
+                        write_file(connection, manifest.encoder_file, file)
                 staged = connection.execute("UPDATE versions SET state = 'removed' WHERE state = 'staged'")
                 connection.execute(  # it has no table of vectors until they are indexed
                     "INSERT INTO versions (step, version, vectors, manifest, quantiser) "
@@ -121,9 +124,7 @@ class ServerPublisher:
             if manifest.format > 1:
                 lacking["documents in Postgres"] = manifest.documents - value(counting.format("documents"))
             if name := manifest.encoder_file:
-                lacking["encoder in Postgres"] = not value(
-                    "SELECT 1 FROM encoder_files WHERE name = %s", name
-                )
+                lacking["encoder in Postgres"] = not value("SELECT 1 FROM files WHERE name = %s", name)
             if thorough:
                 lacking["nodes in OpenSearch"] = held - self._mirror.count(step)
         return [f"version {version} lacks {count:,} {what}" for what, count in lacking.items() if count > 0]
@@ -147,6 +148,10 @@ class ServerPublisher:
                 for rows in self._stream(f"fields, metadata FROM documents WHERE versions @> {step}")
             ]
         return pa.Table.from_batches(batches, DOCUMENTS).sort_by("id")
+
+    def save(self, name: str, content: bytes) -> None:
+        with self._database.explained(), self._connection.transaction():
+            write_file(self._connection, name, BytesIO(content))
 
     def switch(self, manifest: Manifest, *, expected: int | None, refreshed: datetime) -> None:
         """Also mends OpenSearch if it has lost documents, even when the version is live already."""

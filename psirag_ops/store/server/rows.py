@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from itertools import pairwise, repeat
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -156,11 +155,11 @@ class RowWriter:
         self._connection.execute(";".join(create for _, create in indexes))
 
 
-def write_encoder(connection: Connection, name: str | None, path: Path | None) -> None:
-    if name and path and not connection.value("SELECT true FROM encoder_files WHERE name = %s", name):
-        with path.open("rb") as file:
-            for part, content in enumerate(iter(lambda: file.read(_PART_BYTES), b"")):
-                connection.execute("INSERT INTO encoder_files VALUES (%s, %s, %b)", (name, part, content))
+def write_file(connection: Connection, name: str, file: IO[bytes]) -> None:
+    """Inside a transaction. A file's name is a hash of its content."""
+    if not connection.value("SELECT true FROM files WHERE name = %s LIMIT 1", name):
+        for part, content in enumerate(iter(lambda: file.read(_PART_BYTES), b"")):
+            connection.execute("INSERT INTO files VALUES (%s, %s, %b)", (name, part, content))
 
 
 def _search_document(ref: int, layer: int, terms: str, audiences: list[list[int]], *facets: Any) -> bytes:

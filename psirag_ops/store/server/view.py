@@ -83,16 +83,16 @@ class ServerView:
     def encoder_file(self) -> Path | None:
         if not (name := self.manifest.encoder_file):
             return None
-        copies, name, part = user_cache(), Path(name).name, 0
+        copies, name = user_cache(), Path(name).name
         if not is_whole(path := Path(copies.child(name))):
-            query = "SELECT content FROM encoder_files WHERE (name, part) = (%(name)s, %(part)s)"
             with copies.writing(name) as file:
-                while rows := self._fetch(f"{query} AND {self._kept}", name=name, part=part):
-                    file.write(rows[0][0])
-                    part += 1
+                file.writelines(self._parts(name))
             if not is_whole(path):
                 raise DamagedError("The encoder that is stored in Postgres")
         return path
+
+    def saved(self, name: str) -> bytes:
+        return b"".join(self._parts(name))
 
     def nearest(self, vector: Floats, k: int, *, kind: Kind = "chunks") -> Ranking:
         """The codes give a shortlist, which Postgres scores. The scope is tested from the best down."""
@@ -206,6 +206,15 @@ class ServerView:
         refs = refs[np.lexsort((refs, layers))]
         for start in range(0, len(refs), _SCAN_ROWS):
             yield from self.nodes(refs[start : start + _SCAN_ROWS].tolist()).values()
+
+    def _parts(self, name: str) -> Iterator[bytes]:
+        query, part = (
+            f"SELECT content FROM files WHERE (name, part) = (%(name)s, %(part)s) AND {self._kept}",
+            0,
+        )
+        while rows := self._fetch(query, name=name, part=part):
+            yield rows[0][0]
+            part += 1
 
     @cached_property
     def _few(self) -> Ints | None:
