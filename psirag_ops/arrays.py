@@ -28,7 +28,8 @@ def list_rows(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Ints]:
     """The items of a column of lists, and the row that each is in."""
     import pyarrow.compute as pc
 
-    return pc.list_flatten(column), np.repeat(np.arange(len(column)), pc.list_value_length(column).to_numpy())
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    return pc.list_flatten(column), np.repeat(np.arange(len(column)), lengths)
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:

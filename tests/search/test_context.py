@@ -96,10 +96,11 @@ def test_a_fact_gets_the_hits_of_a_search_and_a_copy_is_one_piece(index):
     assert [piece.sources for piece in pieces if "code7x" in piece.text] == [("copy", "d7")]
 
 
-def test_a_broad_question_gets_the_root_and_then_what_is_below_it(index, corpus):
+def test_a_broad_question_gets_an_abstract_of_each_topic(index):
     pieces = index.context(BROAD, 600, groups=["hr"]).pieces
-    assert pieces[0].id == corpus.nodes()[-1].id
-    assert len(pieces) > 1
+    assert {int(piece.sources[0][1:]) % 5 for piece in pieces if piece.sources[0][1:].isdigit()} == set(
+        range(5)
+    )
     assert all(piece.layer and set(piece.sources) <= TEXTS.keys() for piece in pieces)
 
 
