@@ -5,6 +5,7 @@ from functools import cache
 
 import joblib
 import pyarrow as pa
+from joblib.externals.loky import get_reusable_executor
 from joblib.parallel import LokyBackend
 
 from psirag_ops.arrays import Floats
@@ -13,6 +14,11 @@ from psirag_ops.engine.protocol import Rows, Task
 
 _IDLE_SECONDS = 30  # after which a worker process gives its memory back
 _cores = cache(joblib.cpu_count)
+
+
+def stop_workers() -> None:
+    """Give back their memory now. They start again when they are needed."""
+    get_reusable_executor(reuse=True).shutdown()
 
 
 class LocalEngine:

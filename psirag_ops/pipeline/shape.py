@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from psirag_ops.arrays import count_in, to_column
+from psirag_ops.engine.local import stop_workers
 from psirag_ops.errors import InputError
 from psirag_ops.pairs.cache import NeighbourCache
 from psirag_ops.pairs.forest import spanning_pairs
@@ -17,6 +18,7 @@ from psirag_ops.tree.rows import NodeRows
 from psirag_ops.tree.split import Limits
 from psirag_ops.tree.units import Units, key_hashes
 
+_MANY_LEAVES = 100_000
 _CENTROID_ROWS = 16_384
 _PAIR_SECONDS = 4e-9  # of one core, roughly
 
@@ -26,6 +28,8 @@ def pairs(run: Run) -> None:
     if run.settings.builder == "raptor":
         return
     settings, leaves = run.settings.tree, _leaves(run)
+    if len(leaves) > _MANY_LEAVES:  # this stage needs the most memory
+        stop_workers()
     units = Units.of(leaves, group_documents=settings.group_documents)
     partitions = leaves["partition"].take(units.leaves[units.starts]).combine_chunks()
     with units.vectors_in(run.leaf_vectors()) as vectors:

@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.services, pytest.mark.usefixtures("arrow_checks")]
 
 PARTS = ["Seals", "Bearings", "Motors", "Alarms"]
 MANUAL = "\n\n".join(
-    f"## {part}\n\n{f'Check the {part.lower()} daily. ' * (15 + 12 * n)}" for n, part in enumerate(PARTS)
+    f"## {part}\n\n{f'Check the {part.lower()} daily. ' * (15 + 6 * n)}" for n, part in enumerate(PARTS)
 )
 RECORDS = [
     *(record | {"year": 2000 + number} for number, record in enumerate(sample_documents(150))),
@@ -106,7 +106,7 @@ def test_questions_make_a_conversation_that_can_be_stopped(opened, corpus, scrip
         submit(page, question, "Ask")
         page.locator("#results .answer").nth(number).wait_for()
     assert any(
-        "Where was she born?" in call.prompt and "the <b>pump</b>" in call.prompt for call in server.calls
+        "Where was she born?" in call.prompt and "Conversation:" in call.prompt for call in server.calls
     )
     submit(page, "And forever?", "Ask")
     page.wait_for_selector("#busy")

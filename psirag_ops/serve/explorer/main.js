@@ -308,7 +308,7 @@ byId("query").oninput = () => {
   cancel("query");
   go({ query: "", k: "", where: byId("where").value });
 };
-byId("mode").onchange = () => address.read().query && go({ mode: byId("mode").value, k: "", node: "" });
+byId("mode").onchange = () => address.read().query && byId("query").value && submit();
 byId("stop").onclick = () => cancel("query");
 byId("news").onclick = () => (byId("news").hidden = true);
 window.onpopstate = () => tree && restore();
