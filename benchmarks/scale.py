@@ -1,7 +1,8 @@
 """A derived corpus on the servers: a first build, refreshes of 0.1% and 1%, and queries.
 
 Run it under `scripts/services run`. With --baseline, another checkout makes the same refreshes, in turn with
-ours; its first build starts from our chunks and vectors. A million chunks take an hour and 40 GB of disk.
+ours; its first build starts from our chunks and vectors. On two cores a million chunks
+take 40 minutes and 20 GB of disk, and the baseline as much again.
 """
 
 import shutil

@@ -4,6 +4,7 @@ A run's folder holds keys and counts; text and vectors stay in the caches. Each 
 needs there, so it may run in another process on another machine.
 """
 
+import ctypes
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
@@ -169,6 +170,8 @@ class Run:
         """Between stages, so that the memory of one is not added to the next one's."""
         vars(self).pop("before", None)
         pa.default_memory_pool().release_unused()
+        with suppress(AttributeError, TypeError):  # only glibc has it, and needs it
+            ctypes.CDLL(None).malloc_trim(0)
 
     def leaf_texts(self, leaves: pa.Table) -> pa.ChunkedArray:
         """The embedded text of each row of `leaves`, which has the LEAVES schema."""
