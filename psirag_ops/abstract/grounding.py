@@ -15,7 +15,9 @@ _NUMBER_WORDS = {"eleven", "twelve", "fifteen", "twenty", "thirty", "forty", "fi
 _ALIKE = 4  # letters, as in Italy and Italian
 _ACRONYM = 3  # letters at most
 _COUNTED = 10
-_MANY_NAMES = 4  # fewer may be ordinary words with a capital
+_MANY_NAMES = 6
+_PERIOD = regex.compile(r"\b\d{1,2}(?:st|nd|rd|th)\b|\b\d+0'?s\b")  # a century or a decade, put for a year
+_FULL_NAME = regex.compile(r"\p{Lu}\w+(?: \p{Lu}\w+)+")
 
 
 def mentions(summary: str) -> set[str]:
@@ -36,19 +38,34 @@ def unsupported(mentioned: set[str], children: Iterable[str]) -> set[str]:
 def invented(summary: str, children: Sequence[str]) -> set[str]:
     """The `unsupported` mentions that a faithful summary would not have.
 
-    Such a summary may count things, put a spoken number in digits, and make an adjective of a name.
+    Such a summary may count things, put a spoken number in digits, make an adjective of a name, and
+    space a name otherwise.
     """
-    if not (lacking := unsupported(mentions(summary), children)):
+    if not (lacking := unsupported(mentions(_PERIOD.sub("then", summary)), children)):
         return set()
     read = {_plain(word) for child in children for word in set(_WORD.findall(child))}
     numbers = {word for word in lacking if word[0].isdigit()}
-    beginnings = {word[:_ALIKE] for word in read}
-    names = {word for word in lacking - numbers if len(word) > _ACRONYM and word[:_ALIKE] not in beginnings}
-    digits = {part.lstrip("0") for word in read if word[0].isdigit() for part in (word, *word.split("."))}
+    beginnings, letters = {word[:_ALIKE] for word in read}, regex.sub(r"[\W_]", "", fold(" ".join(children)))
+    names = {
+        word
+        for word in lacking - numbers
+        if len(word) > _ACRONYM and word[:_ALIKE] not in beginnings and word.removesuffix("s") not in letters
+    }
+    dotted = [each.replace(",", "").split(".") for each in regex.findall(r"\d[\d.,]*", " ".join(children))]
+    digits = {
+        ".".join(own[at : at + n]).lstrip("0") for own in dotted for at in range(len(own)) for n in (1, 2)
+    }
     most_counted, spelt = max(_COUNTED, len(children)), not read.isdisjoint(_NUMBER_WORDS)
     numbers = {word for word in numbers if word not in digits and (float(word) > most_counted or "." in word)}
-    if len(names) < _MANY_NAMES:
-        names = {word for word in names if language_of(summary) == "en" and word not in english_words()}
+    # An ordinary word with a capital counts only beside another, and not if they spell out an acronym.
+    full = set[str]()
+    for run in map(str.split, map(fold, _FULL_NAME.findall(summary))):
+        if len(names.intersection(run)) > 1 and "".join(word[0] for word in run if word != "the") not in read:
+            full.update(run)
+    if language_of(summary) == "en":
+        names = {word for word in names if word in full or word not in english_words()}
+    elif len(names) < _MANY_NAMES:  # German gives every noun a capital
+        names &= full
     return names | (set() if spelt else numbers)
 
 

@@ -46,7 +46,7 @@ def keywords(passages: Sequence[Passage]) -> Iterator[str]:
             mentions[phrase] += 2
     for phrase, count in mentions.items():
         if count == 1:  # words that merely stand together once are seldom a phrase, though a name is one
-            scores[phrase] *= 0.8 if phrase.istitle() else 0.3
+            scores[phrase] *= 0.8 if phrase.istitle() and not phrase[-1].isdigit() else 0.3
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     best = list(islice(filterfalse(_OPAQUE.search, ranked), _CANDIDATES))
     repeated = [phrase for phrase in best if mentions[phrase] > 1]

@@ -19,7 +19,7 @@ def docs(
     pages = {path.stem: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.md"))}
     if page is None:
         for name, text in pages.items():
-            out.print(plain(f"{name:14}", "bold") + plain(text.partition("\n")[0].removeprefix("# ")))
+            out.print(plain(f"{name:17}", "bold") + plain(text.partition("\n")[0].removeprefix("# ")))
     elif text := pages.get(Path(page).stem, ""):
         out.print(plain(text), soft_wrap=True)
     else:

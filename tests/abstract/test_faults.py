@@ -16,6 +16,7 @@ CHILDREN = [
     [
         "Velmora, a Portuguese firm of 1400 people, supplies the X-200 valve. One leaked at Fenwick.",
         "The 4 passages cover a check valve, its supplier, a leak in March and HR rules for hotels.",
+        "In the 2020s, a 21st-century valve from Velmora leaked at Fenwick.",
         "Valve X-200 is rated to 16 bar. It is supplied by Velmora. Hotels may cost 120 euros.",
     ],
 )
@@ -36,6 +37,7 @@ def test_a_faithful_abstract_passes(summary):
         ("这些段落介绍了一种陶瓷止回阀、它的供应商以及水厂发生的一次氯气泄漏。", "language"),
         ("A valve from Velmora leaked chlorine beyond the safe limit of 250 ppm.", "names or numbers"),
         ("A valve from Velmora and Korvatunturi leaked chlorine at the water works.", "names or numbers"),
+        ("A valve from Velmora leaked chlorine, as Margaret Thompson reported.", "names or numbers"),
         (
             "Hotel costs are refunded up to 120 euros a night, with receipts due within ten days.",
             "only one",
