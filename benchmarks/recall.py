@@ -20,8 +20,6 @@ SETS = [
     "2wiki",
     "musique",
     "hotpotqa",
-    "2wiki-notitles",
-    "2wiki-lowercase",
     "nq",
     "xquad-en",
     "xquad-zh",
@@ -30,12 +28,8 @@ SETS = [
 VARIANTS = {
     "`bm25`": SearchSettings(mode="bm25"),
     "`dense`": SearchSettings(mode="dense"),
-    "`tree`": SearchSettings(mode="tree"),
     "`hybrid`": SearchSettings(mode="hybrid"),
-    "`hybrid`, RRF": SearchSettings(mode="hybrid", fusion="rrf"),
     "`auto`, no links": SearchSettings(hops=0),
-    "`auto`, 1 hop": SearchSettings(hops=1),
-    "`auto`, 2 hops": SearchSettings(hops=2),
     "`auto`, through the tree": SearchSettings(vectors="tree"),
     "**`auto`**": SearchSettings(),
 }

@@ -1,7 +1,6 @@
 """Where the names in a picked chunk, the anchor, lead."""
 
 import math
-import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ _PHRASES_READ = 1500
 _FAR = 1000  # characters into a chunk, past which position counts no further
 _USUAL_MENTIONS = 4
 _NONE: Ints = np.empty(0, np.int64)
-_SENTENCE_START = re.compile(r"(?:^|[.!?:]\s+|\n)$")
 _PREFIX = 5  # letters of a term that must agree for "directed" to echo "director"
 
 
@@ -97,8 +95,7 @@ class AnchorNames:
         _, start, end, form = self._names[key]
         spelling, pointer = self._spelling(key), self._is_pointer(key)
         parts = set(terms(spelling))
-        text_before = self._text[max(start - 40, 0) : start]
-        before = terms(" ".join(text_before.split()[-3:]))
+        before = terms(" ".join(self._text[max(start - 40, 0) : start].split()[-3:]))
         # Without capitals to go by, any title of some length is taken for a name.
         caseless = len(parts) > 1 and (not self._cased or _is_caseless(spelling))
         cites = form == Form.CLAUSE and start > self._header and self._text[start - 1] not in "\n#"
@@ -109,7 +106,6 @@ class AnchorNames:
             mention_count=math.log(self._mention_count(key)) if subject and not pointer else 0,
             own_subject=subject and key in self._own and not cites,
             one_word=not pointer and len(parts) < 2,
-            opens_sentence=not pointer and len(parts) < 2 and bool(_SENTENCE_START.search(text_before)),
             words=math.log(min(len(spelling.split()), 5) or 1) if subject else 0,
             nested=end > 0 and key not in (self._whole_subjects if subject else self._whole_mentions),
             in_question=sum(term in self._asked for term in parts) / max(len(parts), 1),

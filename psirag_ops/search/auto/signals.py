@@ -48,8 +48,6 @@ class LinkSignals(NamedTuple):
     own_subject: float
     """And the anchor is about it too."""
     one_word: float
-    opens_sentence: float
-    """It is one word, whose capital may be only that of a sentence's start."""
     words: float
     """Of a subject's name (log): a long one is no accident."""
     nested: float
@@ -73,19 +71,14 @@ class Hop(NamedTuple):
     all_terms: Signal
     """Its whole BM25 score: a chunk that repeats the anchor adds nothing."""
     open_share: Signal
-    length: Signal
     lead: Signal
     """Its share of the relevance among the chunks that the link leads to (log)."""
     anchor: Signal
     """The anchor's own probability (log)."""
-    depth: Signal
-    """Links that led to the anchor."""
     spent: Signal
     """Picks that the anchor has led to already."""
-    named_anchor: Signal
-    """The question names the anchor, or the start of its chain, and so starts from it."""
     unnamed_relevance: Signal
-    """`relevance` again, where it does not."""
+    """`relevance` again, unless the question names the anchor or the start of its chain."""
 
 
 def weigh(signals: Iterable[Signal], weights: Iterable[Signal]) -> Any:

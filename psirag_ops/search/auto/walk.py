@@ -117,17 +117,17 @@ class Walk:
         links, rows = self._steps
         relevance, open_terms = question.relevance[rows], question.open_terms()[rows]
         worth = np.exp(np.where(picked[rows], -12, 0.4 * relevance + 2 * open_terms))
-        anchors = np.array([(math.log(a.chance), a.depth, a.spent, a.named) for a in self._anchors])
+        anchors = np.array([(math.log(a.chance), a.spent, a.named) for a in self._anchors])
         relevance = np.maximum(relevance, _UNRELATED)
-        chance, depth, spent, named = anchors.reshape(-1, 4)[self._origins[links]].T
+        chance, spent, named = anchors.reshape(-1, 3)[self._origins[links]].T
         hop = Hop(
             relevance,
             open_terms,
             question.all_terms[rows],
             direct.open_share,
-            direct.length,
             np.log(worth / np.bincount(links, worth)[links]),
-            *(chance, depth, spent, named),
+            chance,
+            spent,
             relevance * (1 - named),
         )
         unlinked = weigh(direct, self._weights.direct)
@@ -216,13 +216,9 @@ class Walk:
 
     def _best_odds(self, anchor: _Anchor) -> float:
         """Of a hop from `anchor` to a chunk that the first searches missed, but that suits what is open."""
-        question = self._question
-        state = math.log(anchor.chance), anchor.depth, 0, anchor.named, _UNRELATED * (not anchor.named)
-        return float(
-            weigh(
-                Hop(_UNRELATED, 0.7, 0.3, question.open_share, question.length, 0, *state), self._weights.hop
-            )
-        )
+        origin = math.log(anchor.chance), 0, _UNRELATED * (not anchor.named)
+        hop = Hop(_UNRELATED, 0.7, 0.3, self._question.open_share, 0, *origin)
+        return float(weigh(hop, self._weights.hop))
 
     def _result(self, pick: Pick) -> Result:
         ref = int(self.pool.refs[pick.row])
