@@ -11,7 +11,7 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.common import parser, print_table
-from benchmarks.question_sets import ANALYSTS, QuestionSet, question_set
+from benchmarks.question_sets import ANALYSTS, QuestionSet, corpus_of, question_set
 from psirag_ops.evaluate.fit import Case, Examples, examples, fit_match, fit_walk
 from psirag_ops.search.auto.walk import Walk
 from psirag_ops.search.weights import DEFAULTS, Weights
@@ -22,6 +22,7 @@ SETS = {
     "multihoprag": (1.3, 150),
     "scifact": (1.0, 150),
     "techqa": (1.3, 100),
+    "techqa-keywords": (0.5, 100),
     "wixqa": (1.5, 80),
     "aws-docs": (1.0, 50),
     "sec-10q": (0.6, 40),
@@ -59,8 +60,8 @@ def fit(
     corpus_out: str = "",
     signals_out: Collection[str] = (),
 ) -> Weights:
-    corpus = corpus_out.removesuffix("-analysts")
-    kept = [each for name, own in seen.items() if name.removesuffix("-analysts") != corpus for each in own]
+    corpus = corpus_of(corpus_out)
+    kept = [each for name, own in seen.items() if corpus_of(name) != corpus for each in own]
     left_out = np.isin(NAMES, list(signals_out))
     start, shrink = Weights.from_array(start.to_array() * ~left_out), np.where(left_out, 1e6, SHRINK)
     return fit_walk(kept, fit_match(kept, start, ZERO, shrink), ZERO, shrink)

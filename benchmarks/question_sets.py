@@ -1,6 +1,8 @@
 """The question sets that search is fitted and measured on, each with its index."""
 
 import argparse
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -33,27 +35,42 @@ class QuestionSet(NamedTuple):
         return min(found, 1) if self.name == ANALYSTS else found / len(case.gold)
 
 
+def corpus_of(name: str) -> str:
+    return name.removesuffix("-keywords").removesuffix("-analysts")
+
+
+def keyword_queries(documents, questions):
+    """The one or two rarest words that each question shares with its gold documents."""
+    words = {
+        row["_id"]: set(re.findall(r"\w{3,}", f"{row['title']} {row['text']}".lower())) for row in documents
+    }
+    counts = Counter(word for own in words.values() for word in own)
+    for number, (text, gold) in enumerate(questions):
+        shared = [
+            word for word in re.findall(r"\w+", text) if any(word.lower() in words[name] for name in gold)
+        ]
+        if rarest := sorted(dict.fromkeys(shared), key=lambda word: counts[word.lower()])[
+            : 1 + number % 3 // 2
+        ]:
+            yield " ".join(rarest), gold
+
+
 @contextmanager
 def question_set(args: argparse.Namespace, name: str) -> Iterator[QuestionSet]:
-    """A public set, `2wiki-notitles`, `NAME-lowercase`, `sec-10q-analysts` or `company`."""
-    corpus_name, corpus = name.removesuffix("-lowercase").removesuffix("-analysts"), None
-    public = corpus_name.removesuffix("-notitles")
+    """A public set, `NAME-keywords`, `sec-10q-analysts` or `company`."""
+    corpus_name, corpus = corpus_of(name), None
     if name == "company":
         documents, questions = company(200)
         corpus = write_records(args.work / "company.jsonl", documents)
     else:
-        dataset = load_dataset(args.data / public, "single" if public == "sec-10q" else "test")
+        dataset = load_dataset(args.data / corpus_name, "single" if corpus_name == "sec-10q" else "test")
         questions = [(asked.text, set(asked.gold)) for asked in dataset.questions]
-    if corpus_name != public:
-        rows = records(source(args.data, public))
-        untitled = ({"_id": row["_id"], "text": f"{row['title']}. {row['text']}"} for row in rows)
-        corpus = write_records(args.work / f"{corpus_name}.jsonl", untitled)
-    if name.endswith("-lowercase"):
-        questions = [(text.lower(), gold) for text, gold in questions]
+    if name.endswith("-keywords"):
+        questions = list(keyword_queries(records(source(args.data, corpus_name)), questions))
     with Index.open(indexed(args, corpus_name, corpus)) as index, index.view() as view:
         if name == ANALYSTS:
             chunks = [(n.id, at.document_id, n.text) for n in view.scan() for at in n.occurrences]
-            questions = list(analyst_questions(records(source(args.data, public)), chunks))
+            questions = list(analyst_questions(records(source(args.data, corpus_name)), chunks))
         cases = [Case(Query.of(text, view), gold) for text, gold in questions]
         Query.encode_together([case.query for case in cases])
         yield QuestionSet(name, view, cases)

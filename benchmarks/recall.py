@@ -13,6 +13,7 @@ SETS = [
     "obliqa",
     "scifact",
     "techqa",
+    "techqa-keywords",
     "wixqa",
     "aws-docs",
     "sec-10q",

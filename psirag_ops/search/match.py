@@ -12,6 +12,7 @@ from psirag_ops.search.recency import asks_for_latest, raised
 
 Signal = float | NDArray[Any]
 
+_FEW_WORDS = 3
 _NEAREST = 5  # chunks whose wording shows how far keywords can be trusted
 
 
@@ -30,6 +31,8 @@ class Match(NamedTuple):
     """BM25 over the question's pairs of adjacent words."""
     opening: Signal
     """Terms in its title, its headings or its first words."""
+    keywords: Signal
+    """It has every term of a query of a few words, as far as few candidates do."""
     document: Signal
     """How much the other candidates from its document add to its own match (log)."""
 
@@ -55,12 +58,14 @@ def match_signals(pool: Pool) -> Match:
     unworded = 1 - float((held[nearest] @ pool.rarity).mean()) / wording
     bm25 = pool.terms @ pool.rarity / math.sqrt(wording)
     rough = np.exp(0.6 * closeness + bm25 - bm25.max()) + 1e-20
+    has_all = held.all(axis=1) & (0 < held.shape[1] <= _FEW_WORDS)
     return Match(
         closeness=closeness,
         paraphrase=closeness * (4 * unworded - 2),
         rare_terms=_share(pool.terms @ (local * pool.rarity), 4),
         pairs=_share(pool.pairs @ _idf(pool.pairs[first]), 2),
         opening=_share(pool.opening @ local, 2),
+        keywords=has_all * np.log(pool.first_rows / max(1, has_all[first].sum())) / max(1, held.shape[1]),
         document=np.log(np.bincount(pool.documents, rough)[pool.documents] / rough),
     )
 

@@ -46,7 +46,13 @@ class Weights(NamedTuple):
 
 DEFAULTS = Weights(
     match=Match(
-        closeness=1.001, paraphrase=0.446, rare_terms=1.142, pairs=0.885, opening=0.285, document=0.495
+        closeness=1.001,
+        paraphrase=0.446,
+        rare_terms=1.142,
+        pairs=0.885,
+        opening=0.285,
+        keywords=1.231,
+        document=0.495,
     ),
     direct=Direct(
         bias=-4.3,
