@@ -34,6 +34,7 @@ _LOOK_AHEAD = 2
 _HOPELESS = -4.5  # the odds, at best, below which a link's chunks are not fetched
 _WORTH_A_ROUND = -3.0  # the odds, at best, of a link that earns a round after the first
 _MUCH_OPEN = 0.3
+_IN_CHAIN = 0.5  # the least share of its origin's chance that an anchor keeps, from the second hop on
 _ROOM = 30  # chunks that one anchor's links may bring into the pool unseen
 _FEW = 15  # chunks that one name may bring in; of a larger crowd, only the closest to the question come
 _NAMED = 0.5  # the strength of a name in the question from which it explains a hit
@@ -167,7 +168,10 @@ class Walk:
         if pick.link is None:
             return _Anchor(pick.row, pick.chance, 0, pick.named)
         origin = self._anchors[self._origins[pick.link]]
-        return _Anchor(pick.row, pick.chance, origin.depth + 1, origin.named)
+        # Chances shrink with each hop, which would end even a plain chain from subject to subject.
+        in_chain = origin.named and origin.depth and self.links[pick.link].signals.to_named_subject
+        chance = max(pick.chance, _IN_CHAIN * origin.chance) if in_chain else pick.chance
+        return _Anchor(pick.row, chance, origin.depth + 1, origin.named)
 
     def _is_worth_a_round(self, pick: Pick, anchor: _Anchor) -> bool:
         # Chances shrink with each hop, so a chain from subject to subject goes on while much is open.
