@@ -136,7 +136,7 @@ def choose(nodes: pa.Table, sizes: Ints, corpus: pa.ListArray, total: int) -> pa
 
 def _cover(
     masks: NDArray[np.uint64], sampled: Ints, elsewhere: Floats, penalty: float
-) -> tuple[Ints, Floats, Floats]:
+) -> tuple[Ints, NDArray[np.float64], Floats]:
     """Each pick is the candidate that covers most of what the earlier ones leave, less its rate elsewhere.
 
     Also the share of the node's chunks that the picks cover, and at most that of the other chunks.

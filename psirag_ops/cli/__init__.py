@@ -75,7 +75,7 @@ def main() -> None:
     # again as the program runs, and several times more as it exits.
     gc.set_threshold(50_000)
     # Triton, which comes with CUDA builds of torch, would report its objects as leaks if they were frozen.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that is not UTF-8 shows ? for what it lacks
     try:

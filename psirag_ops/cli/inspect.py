@@ -113,7 +113,9 @@ def _print_document(found: "Document", query: str | None, *, operator: bool) -> 
     if found.chunks:
         lines.append(f"Chunks: {len(found.chunks):,}")
     for chunk in found.chunks[:LISTED]:
-        where = " ".join(filter(None, [f"{chunk.start}-{chunk.end}", chunk.page and f"page {chunk.page}"]))
+        where = " ".join(
+            filter(None, [f"{chunk.start}-{chunk.end}", f"page {chunk.page}" if chunk.page else ""])
+        )
         lines.append(f"  {chunk.id[:8]}  {where}  {one_line(chunk.text, [found.title], 70)}")
     if query and found.chunks:
         lines.append(f"Rank for the query: {found.rank or f'not among the first {DEPTH}'}")

@@ -63,17 +63,16 @@ class Embeddings:
             result = self.server.send("embeddings", body, partial(self._parse, len(inputs)))
             if not isinstance(result, Failure):
                 return result.rows[: len(texts)]
+            problem = result.message
             if result.fault is Fault.TOO_LONG:
-                raise TooLongError(f"the text is too long for the embedding server ({result.message})")
-            if body["encoding_format"] == "base64" and (
-                "encoding_format" in result.message or "base64" in result.message
-            ):
+                raise TooLongError(f"the text is too long for the embedding server ({problem})")
+            if body["encoding_format"] == "base64" and ("encoding_format" in problem or "base64" in problem):
                 self._encoding = "float"
-            elif len(texts) > 1 and result.message.startswith("HTTP 4"):  # it may take fewer at once
+            elif len(texts) > 1 and problem.startswith("HTTP 4"):  # it may take fewer at once
                 break
             else:
                 self.server.pause(attempt)
-        raise ReplyError(f"the embedding server gave no vector ({result.message}); see its log")
+        raise ReplyError(f"the embedding server gave no vector ({problem}); see its log")
 
     def _parse(self, count: int, answer: bytes, _: bytes) -> _Vectors | Failure:
         try:

@@ -49,7 +49,7 @@ def own_numbers(embedded_text: str) -> dict[str, str]:
     They come from its title and headings, and from lines that begin with a number.
     """
     head, _, _ = embedded_text.partition("\n")
-    found: dict[str, None] = {}
+    found: dict[str, str] = {}
     for outline in _OUTLINE.finditer(head[:400]):
         steps = _PART.findall(outline[0])
         # Sections are often numbered straight through parts and chapters, and cited without them.
