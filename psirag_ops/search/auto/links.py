@@ -1,6 +1,7 @@
 """Where the names in a picked chunk, the anchor, lead."""
 
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -20,6 +21,14 @@ _PHRASES_READ = 1500
 _FAR = 1000  # characters into a chunk, past which position counts no further
 _USUAL_MENTIONS = 4
 _NONE: Ints = np.empty(0, np.int64)
+# They have a capital and name nothing, though in a small corpus few chunks may share one.
+_DATES = frozenset(
+    re.findall(
+        r"\w+",
+        "january february march april may june july august september october november december "
+        "monday tuesday wednesday thursday friday saturday sunday",
+    )
+)
 _PREFIX = 5  # letters of a term that must agree for "directed" to echo "director"
 
 
@@ -68,6 +77,8 @@ class AnchorNames:
         siblings = max((found.subjects.get(key, _NONE) for key in self._titles), key=len, default=_NONE)
         for postings, subject in (found.subjects, True), (found.beginnings, True), (found.mentions, False):
             for key, refs in postings.items():
+                if key in _DATES:
+                    continue
                 if is_number(key):  # "section 4.2" is this document's own, if a part of it has that number
                     if (
                         0

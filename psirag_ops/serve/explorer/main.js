@@ -24,11 +24,11 @@ let turns = [];
 let shown = {};
 
 /** Change the address, and show what it then names. `cell` spares looking for its node. */
-function go(changes, cell) {
+function go(changes, cell, options) {
   address.write(changes);
   if (!cell) return restore();
   shown.node = cell.id ?? "";
-  return select(cell);
+  return select(cell, options);
 }
 
 /** Load the parts of the address that are not shown yet. */
@@ -330,7 +330,7 @@ byId("theme").onclick = () => {
 };
 byId("zoom-in").onclick = () => map.zoom(1.6);
 byId("zoom-out").onclick = () => map.zoom(1 / 1.6);
-byId("zoom-fit").onclick = () => tree && go({ node: "" }, tree.root);
+byId("zoom-fit").onclick = () => tree && go({ node: "" }, tree.root, { show: false });
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target.matches("input")) return;
   event.preventDefault();
