@@ -16,6 +16,7 @@ from psirag_ops.engine.local import LocalEngine
 T = TypeVar("T")
 
 _TASK_NODES = 250
+_READ_NODES = 30_000  # whose children's text is in memory together
 _ROUND_NODES = 2000  # for each worker: a few seconds of work
 _WORTH_SHARING = 2000  # for fewer nodes, worker processes take longer to start than they save
 
@@ -32,7 +33,8 @@ def write_extracts(
     while ready := [node for node in ready if node in own]:
         shared |= len(ready) > _WORTH_SHARING  # once the workers have started, the layers above use them too
         size = min(_TASK_NODES, len(ready) // (4 * engine.workers) + 1) if shared else _TASK_NODES
-        jobs = ((job.key, job.children()) for job in frontier.jobs(ready))
+        parts = map(frontier.jobs, _batched(iter(ready), _READ_NODES))
+        jobs = ((job.key, job.children()) for part in parts for job in part)
         tasks = _batched(jobs, size)
         results = engine.stream(write, tasks) if shared else map(write, tasks)
         for some in _batched(results, round_nodes // size):

@@ -101,5 +101,5 @@ def _brief(node: Node) -> Brief:
         if place.start:  # a later part of a document is told from the others by what is its own
             section = place.section.rpartition(" > ")[2]
             own = [section if section != label else "", f"page {place.page}" if place.page else ""]
-            label = ", ".join(filter(None, own)) or f"…{excerpt[:60]}"
+            label = ", ".join(filter(None, own)) or f"…{excerpt[:60].rsplit(' ', 1)[0]}…"
     return Brief(node.id, node.layer, node.size, _shortened(label), node.keywords, excerpt)
