@@ -13,15 +13,9 @@ TUNED_ON = 100
 
 
 def split(cases):
-    """Questions that share a gold document are taken together, so that enough are left that share none."""
-    rest, chosen, gold = random.Random(0).sample(cases, len(cases)), [], set()
-    while len(chosen) < TUNED_ON:
-        chosen.append(
-            case := min(rest, key=lambda case: (gold.isdisjoint(case.gold), len(set(case.gold) - gold)))
-        )
-        rest = [other for other in rest if other is not case]
-        gold.update(case.gold)
-    return chosen, [case for case in rest if gold.isdisjoint(case.gold)]
+    chosen = random.Random(2).sample(cases, TUNED_ON)
+    gold = set().union(*(case.gold for case in chosen))
+    return chosen, [case for case in cases if gold.isdisjoint(case.gold)]
 
 
 def main():
