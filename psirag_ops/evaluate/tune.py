@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 FOLDS = 4
 FEWEST_QUESTIONS = 20
-_SHRINK = 30.0  # less gains little more, and loses much where the questions are not a fair sample
+_SHRINK = 10.0
 
 
 @dataclass(frozen=True)
