@@ -45,9 +45,10 @@ def configured(tmp_path):
     return Company(tmp_path, MINILM)
 
 
-def test_format_1_migrates_with_no_model_and_can_be_rolled_back_to(configured):
+def test_format_1_migrates_with_no_model_and_can_be_rolled_back_to(configured, monkeypatch):
+    monkeypatch.setenv("PSIRAG_REFRESH_KEEP_VERSIONS", "4")
     report = configured.refresh()
-    assert [report[key] for key in ("version", "changed", "embedded", "abstracted")] == [3, 0, 0, 0]
+    assert [report[key] for key in ("version", "changed", "embedded")] == [3, 0, 0]
     assert [each["format"] for each in configured.run("status")["versions"]] == [1, 1, 2]
     assert not configured.run("index")["published"]
     assert configured.run("rollback")["version"] == 2
@@ -73,7 +74,17 @@ def test_format_1_is_not_refreshed_without_the_settings_that_built_it(
 def test_format_1_that_had_no_settings_file_needs_none(tmp_path):
     unpack("format-1", tmp_path)
     report = psirag("index", tmp_path / "source.jsonl", "--index", tmp_path / "index")
-    assert (report["encoder"], report["embedded"], report["abstracted"]) == (MINILM, 0, 0)
+    assert (report["encoder"], report["embedded"]) == (MINILM, 0)
+
+
+def test_format_1_keeps_the_abstracts_that_a_model_wrote(tmp_path, scripted):
+    unpack("format-1-model", tmp_path)
+    server = scripted()
+    corpus = Corpus(tmp_path, {"embed": {"model": MINILM}, "llm": server.llm})
+    before = {node.id: node.text for node in corpus.nodes()}
+    report = corpus.refresh()
+    assert (report.version, report.embedded, report.abstracted, server.calls) == (2, 0, 0, [])
+    assert {node.id: node.text for node in corpus.nodes()} == before
 
 
 def test_format_1_with_a_cut_pointer_and_a_flipped_chunk_is_repaired(configured):

@@ -153,7 +153,9 @@ def _sign_of_other_settings(run: Run, live: Manifest) -> str | None:
     files, skipped = (
         folder.read_optional_table(f"{name}.parquet", ["source"]) for name in ("files", "skipped")
     )
-    caches = {run.chunks.folder.name, abstract_cache(run).folder.name}
+    caches = {run.chunks.folder.name}
+    if run.settings.llm.model:
+        caches.add(abstract_cache(run).folder.name)
     if files is None or skipped is None or not caches <= (uses_of(folder) or {}).keys():
         return "it may have been built with other settings than these"
     source, known = Folder.at(run.settings.source or ""), {*files[0].to_pylist(), *skipped[0].to_pylist()}
