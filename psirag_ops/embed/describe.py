@@ -77,11 +77,12 @@ def _described(model: str, revision: str) -> tuple[EncoderInfo, str]:
         raise PsiragError(f"{model} does not make sentence vectors; choose another --embed-model")
     prompts = [loaded.prompts.get(name) for name in ("document", "passage", "corpus")]
     default = loaded.prompts.get(loaded.default_prompt_name or "") or ""
+    static_limit = (getattr(loaded.tokenizer, "truncation", None) or {}).get("max_length", _NO_LIMIT)
     info = EncoderInfo(
         model=model,
         revision=revision,
         dimensions=dimensions,
-        max_tokens=int(min(loaded.max_seq_length or _NO_LIMIT, _NO_LIMIT)),
+        max_tokens=int(min(loaded.max_seq_length or _NO_LIMIT, static_limit, _NO_LIMIT)),
         query_prompt=loaded.prompts.get("query") or default,
         document_prompt=next(filter(None, prompts), default),
     )

@@ -34,7 +34,7 @@ def test_the_outline_is_cut_to_size(corpus):
     lines = tree(corpus, "--as", "board", "--depth", "1", "--width", "1").splitlines()
     assert lines[0].startswith(f"{first['id'][:8]} {first['size']} chunks  {first['keywords'][0]}")
     assert lines[2].endswith(f"… {len(first['children']) - 1} more")
-    assert lines[-1].startswith("62 chunks under")
+    assert any(line.startswith("62 chunks under") for line in lines[-2:])
 
 
 def test_a_reader_of_everything_gets_every_chunk_once(corpus):

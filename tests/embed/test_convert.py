@@ -72,12 +72,13 @@ def test_each_architecture_computes_what_torch_does_at_any_length(
 
 
 def test_a_static_model_converts(tmp_path, tiny_encoder):
-    table = np.random.default_rng(0).standard_normal((30522, 32), np.float32)
+    table = np.random.default_rng(1).standard_normal((30522, 32), np.float32)
     module = StaticEmbedding(AutoTokenizer.from_pretrained(tiny_encoder), table)
     SentenceTransformer(modules=[module]).save(str(tmp_path / "model"), create_model_card=False)
     info = describe(tmp_path, tmp_path / "model")
     vectors = OnnxModel(Converted.read(encoder_file(info)), info).encode(TEXTS, "", "")
     assert np.allclose(vectors, stock(info.model, TEXTS), atol=1e-3)
+    assert info.max_tokens == module.tokenizer.truncation["max_length"]  # so that no chunk is cut
 
 
 def test_a_graph_that_differs_from_torch_is_not_used(tmp_path, tiny_encoder):

@@ -56,7 +56,7 @@ def test_an_encoder_that_changed_on_disk_is_not_used_for_the_old_index(tmp_path,
     folder = shutil.copytree(tiny_encoder, tmp_path / "model")
     (folder / "notes.txt").write_text(str(tmp_path))
     old = describe(tmp_path, model=str(folder))
-    (folder / "notes.txt").write_text("second")
+    (folder / "notes.txt").write_text(f"{tmp_path}, again")
     assert describe(tmp_path, model=str(folder)).revision != old.revision
     with pytest.raises(PsiragError, match="changed after the index was built"):
         query_encoder(old)
