@@ -66,7 +66,7 @@ def fresh_build(build, corpus):
     return fresh.nodes()
 
 
-def test_after_any_history_the_index_equals_a_fresh_build(build, scripted):
+def test_after_any_history_the_index_equals_a_fresh_build(build, scripted, unchecked):
     # Like a real model, it never says the same thing twice.
     server = scripted(lambda call: {"summary": f"Reply number {call.number}.", "keywords": ["some words"]})
     ids, texts = st.integers(0, 29).map("d{}".format), st.sampled_from(TEXTS)

@@ -220,7 +220,7 @@ def test_executors_read_and_embed_a_spark_table(site, cluster, scripted_embedder
     cluster.session.sql(rows).createOrReplaceTempView("parts")
     with pytest.raises(InputError, match="engine"):
         site.refresh(sources={"parts": {"table": "parts"}})
-    assert site.refresh(engine="spark").documents == 6
+    assert site.refresh(sources={"parts": {"table": "parts"}}, engine="spark").documents == 6
     monkeypatch.setenv("PSIRAG_EMBED_API_KEY", "test-key")
     assert site.found(made="2026-01-02") == {f"parts/{n}" for n in range(1, 6)}
     with pytest.raises(InputError, match="misspelt"):
