@@ -36,18 +36,17 @@ class System:
     name: str
     index: str
     mode: str = "auto"
-    plotted: bool = False
 
 
 SYSTEMS = (
     System("flat chunks, `dense`", "runs", "dense"),
-    System("flat chunks, `hybrid`", "runs", "hybrid", plotted=True),
-    System("Ψ", "runs", plotted=True),
+    System("flat chunks, `hybrid`", "runs", "hybrid"),
+    System("Ψ", "runs"),
     System("Ψ, `group_documents` off", "similar"),
     System("Ψ, one tree for all meetings", "corpus-runs"),
     System("Ψ, one tree, `group_documents` off", "corpus-similar"),
-    System("RAPTOR", "raptor", plotted=True),
-    System("RAPTOR, `collapsed`", "raptor", "collapsed", plotted=True),
+    System("RAPTOR", "raptor"),
+    System("RAPTOR, `collapsed`", "raptor", "collapsed"),
 )
 
 Curves = dict[tuple[System, str, str], list[float]]
@@ -102,36 +101,11 @@ def measure(system: System, folder: Path, questions: list[dict[str, Any]]) -> Cu
     }
 
 
-def plot(curves: Curves, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 6.4), layout="constrained")
-    panels = figure.subplots(len(METRICS), len(KINDS), sharex=True, sharey="row")
-    for (system, kind, metric), recalls in curves.items():
-        if system.plotted:
-            panel = panels[METRICS.index(metric), KINDS.index(kind)]
-            style = "--" if system.name.startswith("flat") else "-"
-            panel.plot(BUDGETS, recalls, style, marker="o", markersize=4, label=system.name.replace("`", ""))
-            panel.set_xscale("log")
-            panel.set_xticks(BUDGETS, [f"{budget:,}" for budget in BUDGETS])
-            panel.minorticks_off()
-            panel.grid(visible=True, alpha=0.3)
-    for column, kind in enumerate(KINDS):
-        panels[0, column].set_title(f"QMSum, {kind} questions")
-        panels[-1, column].set_xlabel("context tokens")
-    for row, metric in enumerate(METRICS):
-        panels[row, 0].set_ylabel(f"ROUGE-{metric[-1]} recall, %")
-    panels[0, 0].legend(frameon=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--encoder", default=FAST_ENCODER)
     arguments.add_argument("--llm-url", help="without it, abstracts are extractive")
     arguments.add_argument("--llm-model")
-    arguments.add_argument("--plot", type=Path, default=Path("docs/images/qmsum.png"))
     arguments.add_argument(
         "--develop", action="store_true", help="ask about the meetings that are not held out"
     )
@@ -153,7 +127,6 @@ def main() -> None:
         print_table(
             [f"{count} {kind} questions: ROUGE-1 / ROUGE-2 recall", *map("{:,}".format, BUDGETS)], rows
         )
-    plot(curves, args.plot)
 
 
 if __name__ == "__main__":

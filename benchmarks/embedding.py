@@ -40,7 +40,9 @@ def run_again_with_avx2_only():
         code, library = Path(__file__).with_name("avx2_only.c"), f"{scratch}/avx2_only.so"
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", code, "-o", library], check=True)
         command = [word for word in sys.orig_argv if word != "--avx2"]
-        return subprocess.run(command, env=os.environ | {"LD_PRELOAD": library}).returncode
+        # Workers would otherwise put Python's handler of faults in place of the library's.
+        variables = {"LD_PRELOAD": library, "PYTHONFAULTHANDLER": ""}
+        return subprocess.run(command, env=os.environ | variables).returncode
 
 
 def main():

@@ -54,7 +54,7 @@ class Embedded:
     def run(self, here: Folder | None = None, before: Folder | None = None, **tree: Any) -> Run:
         settings = load_settings(embed={"model": self.live.encoder.model}, tree=tree)
         basics = ("benchmark", self.work, settings, LocalEngine(), Progress(quiet=True), None)
-        return AsideRun(*basics, here=here, earlier=before)
+        return AsideRun(*basics, here=here or self.folder, earlier=before)
 
     def shape(self, leaves: pa.Table, folder: Path, after: Shaped | None = None, **tree: Any) -> Shaped:
         """The pairs and tree stages, with their reading and writing."""
