@@ -11,12 +11,13 @@ from psirag_ops.serve.access import Access, narrowed
 from psirag_ops.serve.bodies import Scoped
 from psirag_ops.serve.lanes import Lane
 from psirag_ops.settings.search import SearchSettings
+from psirag_ops.store.embedded import EmbeddedStore
 from psirag_ops.store.protocol import View
 
 T = TypeVar("T")
 
-# Far more than there are cores: threads that wait together have their queries encoded in one batch.
-_READ_THREADS = 32
+# Ranking is Python, so more threads only fight for the interpreter, unless they wait for another server.
+_LOCAL_THREADS, _WAITING_THREADS = 3, 8
 _PROBE_SECONDS = 3
 
 
@@ -25,7 +26,9 @@ class Service:
         self.index = index
         self.settings = limits = index.settings.serve
         self.access = Access.of(limits, groups)
-        self.reads = Lane("reads", threads=_READ_THREADS, capacity=limits.max_pending, timeout=limits.timeout)
+        local = isinstance(index.store, EmbeddedStore) and not index.settings.embed.url
+        threads = _LOCAL_THREADS if local else _WAITING_THREADS
+        self.reads = Lane("reads", threads=threads, capacity=limits.max_pending, timeout=limits.timeout)
         self.batches = Lane("batches", threads=2, capacity=32, timeout=limits.long_timeout)
         self.asks = Lane(
             "questions", threads=limits.max_asks, capacity=limits.max_asks, timeout=limits.long_timeout
