@@ -25,7 +25,7 @@ def vocabulary_coverage(tokenizer: "Tokenizer | None", query: str) -> float:
     return min(max((share - 0.1) / 0.6, _LEAST), 1.0)  # English with a few foreign names is still English
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=5000)
 def _known(tokenizer: "Tokenizer | None", word: str) -> float:
     if any(map(str.isdigit, word)):
         return 0.0

@@ -44,7 +44,6 @@ _PLAIN = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'", "\u2010": "-", "\u2013": "-"}
 )
 
-_REMEMBERED_WORDS = 400_000
 _REMEMBERED_LENGTH = 32
 
 
@@ -71,22 +70,22 @@ def fold(text: str) -> str:
 class _Vocabulary(dict[str, tuple[str, ...]]):
     """The terms of each space-delimited word. Words repeat, so most cost one lookup."""
 
-    def __init__(self, dropped: frozenset[str]) -> None:
-        self._dropped = dropped
+    def __init__(self, dropped: frozenset[str], most: int) -> None:
+        self._dropped, self._most = dropped, most
 
     def __missing__(self, word: str) -> tuple[str, ...]:
         # The test comes before accents go, so that "thé" and "até" are not taken for English.
         dropped = self._dropped if word.isascii() or fold(word) == word.lower() else frozenset()
         found = tuple([_stem(part)[:MAX_TERM_LENGTH] for part in _parts(fold(word)) if part not in dropped])
         if len(word) <= _REMEMBERED_LENGTH:
-            if len(self) >= _REMEMBERED_WORDS:
+            if len(self) >= self._most:
                 self.clear()
             self[word] = found
         return found
 
 
-_ALL_TERMS = _Vocabulary(frozenset())
-_CONTENT_TERMS = _Vocabulary(STOP_WORDS)
+_ALL_TERMS = _Vocabulary(frozenset(), 400_000)
+_CONTENT_TERMS = _Vocabulary(STOP_WORDS, 10_000)  # queries fill it, so a server's memory levels off soon
 
 
 def _parts(word: str) -> Iterator[str]:
