@@ -19,6 +19,7 @@ WORKDIR /opt/psirag
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY psirag_ops psirag_ops
 COPY sql sql
+COPY docs docs
 RUN pip install --no-cache-dir --constraint constraints.txt ".[airflow,spark,checks,postgres,s3,serve,raptor]" \
     && rm -rf psirag_ops sql
 COPY dags dags
