@@ -14,6 +14,8 @@ from psirag_ops.settings.sources import SourceSettings
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 FIRST = "## Top level"
+_SHARED = ("url", "api_key", "timeout", "patience")
+_AS_FOR_LLM = "Also `url`, `api_key`, `timeout` and `patience`, as in `[llm]`."
 
 
 def meanings_in(section):
@@ -41,7 +43,10 @@ def page():
     parts = [PAGE.read_text(encoding="utf-8").partition(FIRST)[0] + FIRST, table(Settings)]
     for name, value in Settings():
         if isinstance(value, Section):
-            parts += [f"## `[{name}]`", table(type(value))]
+            parts.append(f"## `[{name}]`")
+            if name == "embed":
+                parts.append(_AS_FOR_LLM)
+            parts.append(table(type(value), _SHARED if name == "embed" else ()))
     parts += [
         "## `[sources.NAME]`",
         "Also any key of `[read]`.",

@@ -48,10 +48,10 @@ def predict(frontier: Frontier, cap: Cap, system_prompt: str) -> Estimate:
     overhead = cap.count(system_prompt) + _FRAMING_TOKENS
 
     def prompts(nodes: list[int]) -> int:
-        return sum(overhead + sum(tokens[c] + _NUMBER_TOKENS for c in frontier.children[n]) for n in nodes)
+        return sum(overhead + sum(tokens[c] + _NUMBER_TOKENS for c in frontier.children(n)) for n in nodes)
 
     def on_abstracts(node: int) -> bool:
-        return min(frontier.children[node]) < len(frontier.keys)
+        return min(frontier.children(node)) < len(frontier.keys)
 
     spent = cached["prompt_tokens"].to_pylist()
     paid = [node for node, count in enumerate(spent) if count]
@@ -69,5 +69,5 @@ def _distinct_unwritten(frontier: Frontier) -> list[int]:
     shapes = frontier.keys + frontier.leaves["text_key"].to_pylist()
     unwritten = frontier.unwritten()
     for node in unwritten:
-        shapes[node] = shapes[node] or digest(*[shapes[child] for child in frontier.children[node]])
+        shapes[node] = shapes[node] or digest(*[shapes[child] for child in frontier.children(node)])
     return list({shapes[node]: node for node in unwritten}.values())

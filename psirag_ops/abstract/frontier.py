@@ -5,9 +5,9 @@ made from what the cache holds, not from what this process wrote: of two writers
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from psirag_ops.abstract.entries import from_entries, to_entries
 from psirag_ops.abstract.writer import Abstract, Child
+from psirag_ops.arrays import Ints, list_rows, prefixes, rows_of
 from psirag_ops.keys import digest
 from psirag_ops.tables import ABSTRACTS
 from psirag_ops.work.cache import Cache, key_array, lookup
@@ -31,7 +32,8 @@ class Frontier:
     """A node is its row in `nodes`. A child is a node, or, numbered on from there, a leaf or one of `given`.
 
     `given` is the abstracts, by id, of children that are not among `nodes`. With `weighted`, an abstract also
-    depends on how many chunks each child stands for, to the nearest power of two.
+    depends on how many chunks each child stands for, to the nearest power of two. `earlier` has the `id`,
+    `key` and `text_key` of another tree's abstracts in this cache; the nodes that it shares cost no work.
     """
 
     def __init__(
@@ -43,34 +45,41 @@ class Frontier:
         given: Mapping[str, Abstract],
         *,
         weighted: bool = False,
+        earlier: pa.Table | None = None,
     ) -> None:
         self.cache = cache
         self.nodes = nodes
         self.leaves = leaves
-        self.children = _child_rows(nodes, leaves, given)
         self.given = list(given.values())
-        self.keys = [""] * len(nodes)
-        """Empty until all the node's children have abstracts."""
         self.aside: dict[str, Abstract] = {}
         """Abstracts that stand in for cached ones here, and are not stored."""
-        self._leaf_texts = leaf_texts
-        self._text_keys: list[str] = [""] * len(nodes) + leaves["text_key"].to_pylist()
+        self._leaf_texts, count = leaf_texts, len(nodes)
+        ids = np.concatenate([prefixes(key_array(each)) for each in (nodes["id"], leaves["id"], given)])
+        children, parents = list_rows(nodes["children"])
+        self._children = children = rows_of(prefixes(children), ids)
+        self._starts = parents.searchsorted(np.arange(count + 1))
+        self._sizes = _chunks_beneath(children, parents, count) if weighted else []
+
+        known = lookup(_still_true(earlier, cache), "id", nodes["id"])
+        self.keys: list[str] = _strings(known["key"])
+        """Empty until all the node's children have abstracts."""
+        self._text_keys = _strings(known["text_key"]) + _strings(leaves["text_key"])
         self._text_keys += [digest(abstract.text) for abstract in self.given]
-        self._parents: list[list[int]] = [[] for _ in self.keys]
-        self._blockers = [0] * len(nodes)
-        self._sizes: dict[int, int] = {}
-        for node in range(len(nodes)):
-            if weighted:
-                self._sizes[node] = sum(self._sizes.get(child, 1) for child in self.children[node])
-            for child in self.inner_children(node):
-                self._parents[child].append(node)
-                self._blockers[node] += 1
-        self._ready = [node for node, blockers in enumerate(self._blockers) if not blockers]
+        unknown = known["key"].is_null().to_numpy()
+        blocking = np.append(unknown, False).take(children, mode="clip")
+        self._parents = defaultdict[int, list[int]](list)
+        for child, parent in zip(children[blocking].tolist(), parents[blocking].tolist(), strict=True):
+            self._parents[child].append(parent)
+        self._blockers = np.bincount(parents[blocking], minlength=count)
+        self._ready: list[int] = np.flatnonzero(unknown & (self._blockers == 0)).tolist()
         self._waiting: dict[str, list[int]] = {}
+
+    def children(self, node: int) -> list[int]:
+        return list(self._children[self._starts[node] : self._starts[node + 1]].tolist())
 
     def inner_children(self, node: int) -> list[int]:
         count = len(self.keys)
-        return [child for child in self.children[node] if child < count]
+        return [child for child in self.children(node) if child < count]
 
     def unwritten(self) -> list[int]:
         """Children before their parents."""
@@ -81,8 +90,8 @@ class Frontier:
         asked, wanted = list(finished), []
         while asked or self._ready:
             for node in self._ready:
-                children = self.children[node]
-                sizes = [str(self._size(child)) for child in children if child in self._sizes]
+                children = self.children(node)
+                sizes = [str(self._size(child)) for child in children if child < len(self._sizes)]
                 key = self.keys[node] = digest(*[self._text_keys[child] for child in children], *sizes)
                 if key not in self._waiting:
                     asked.append(key)
@@ -99,7 +108,7 @@ class Frontier:
 
     def jobs(self, nodes: Sequence[int]) -> Iterator[Job]:
         """Reads these nodes' children, and no other text. Chunks stay in Arrow until their job runs."""
-        count, needed = len(self.keys), {child for node in nodes for child in self.children[node]}
+        count, needed = len(self.keys), {child for node in nodes for child in self.children(node)}
         abstracts = self._abstracts({self.keys[child] for child in needed if child < count})
         end = count + len(self.leaves)
         rows = {child: row for row, child in enumerate(child for child in needed if count <= child < end)}
@@ -113,12 +122,12 @@ class Frontier:
             return abstract.as_child(self._size(child))
 
         def children(node: int) -> list[Child]:
-            return [read(child) for child in self.children[node]]
+            return [read(child) for child in self.children(node)]
 
         return (Job(node, self.keys[node], partial(children, node)) for node in nodes)
 
     def _size(self, child: int) -> int:
-        return 1 << round(math.log2(self._sizes.get(child, 1)))
+        return 1 << round(math.log2(self._sizes[child])) if child < len(self._sizes) else 1
 
     def _abstracts(self, keys: Collection[str]) -> Mapping[str, Abstract]:
         cached = dict(from_entries(self.cache.get(keys))) if keys else {}
@@ -139,14 +148,28 @@ class Frontier:
     def _settle(self, key: str, text_key: str) -> None:
         for node in self._waiting.pop(key):
             self._text_keys[node] = text_key
-            for parent in self._parents[node]:
+            for parent in self._parents.pop(node, ()):
                 self._blockers[parent] -= 1
                 if not self._blockers[parent]:
                     self._ready.append(parent)
 
 
-def _child_rows(nodes: pa.Table, leaves: pa.Table, given: Collection[str]) -> list[list[int]]:
-    ids = pa.concat_arrays([key_array(nodes["id"]), key_array(leaves["id"]), key_array(given)])
-    rows = pc.index_in(pc.list_flatten(nodes["children"]), ids).to_pylist()
-    ends = np.cumsum(pc.list_value_length(nodes["children"]).to_numpy()).tolist()
-    return [rows[start:end] for start, end in pairwise([0, *ends])]
+def _chunks_beneath(children: Ints, parents: Ints, count: int) -> list[int]:
+    """Each pass settles one more layer."""
+    sizes, before = np.zeros(count), None
+    while not np.array_equal(sizes, before):  # type: ignore[arg-type]
+        sizes, before = np.bincount(parents, np.append(sizes, 1).take(children, mode="clip"), count), sizes
+    return list(sizes.astype(int).tolist())
+
+
+def _still_true(earlier: pa.Table | None, cache: Cache) -> pa.Table:
+    """All of it or none: an abstract that was lost, or written again, changes the keys above it."""
+    if earlier:
+        cached = lookup(cache.get(earlier["key"], ["key", "text_key"]), "key", earlier["key"])
+        if cached["text_key"].equals(earlier["text_key"]):
+            return earlier
+    return ABSTRACTS.empty_table().select(["id", "key", "text_key"])
+
+
+def _strings(column: pa.ChunkedArray) -> list[str]:
+    return list(column.fill_null("").to_pylist())

@@ -11,7 +11,10 @@ from psirag_ops.text.terms import fold
 
 # Cased letters only, so that a Latin name inside Chinese or Thai text stands alone.
 _WORD = regex.compile(r"[\p{Cased_Letter}\p{M}]+|\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d+(?:\.\d+)?")
-_NUMBER_WORDS = {"eleven", "twelve", "fifteen", "twenty", "thirty", "forty", "fifty", "sixty", "hundred"}
+_SPOKEN_NUMBER = regex.compile(
+    r"(?i)\b(?:eleven|twelve|fifteen|twenty|thirty|forty|fifty|sixty|hundred"
+    r"|(?:(?:zero|one|two|three|four|five|six|seven|eight|nine)\b ?){3,})\b"
+)
 _ALIKE = 4  # letters, as in Italy and Italian
 _ACRONYM = 3  # letters at most
 _COUNTED = 10
@@ -55,7 +58,7 @@ def invented(summary: str, children: Sequence[str]) -> set[str]:
     digits = {
         ".".join(own[at : at + n]).lstrip("0") for own in dotted for at in range(len(own)) for n in (1, 2)
     }
-    most_counted, spelt = max(_COUNTED, len(children)), not read.isdisjoint(_NUMBER_WORDS)
+    most_counted, spelt = max(_COUNTED, len(children)), any(map(_SPOKEN_NUMBER.search, children))
     numbers = {word for word in numbers if word not in digits and (float(word) > most_counted or "." in word)}
     # An ordinary word with a capital counts only beside another, and not if they spell out an acronym.
     full = set[str]()

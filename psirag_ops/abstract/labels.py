@@ -6,7 +6,7 @@ the rest of the corpus, and is made anew for each version.
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from psirag_ops.abstract.writer import MAX_KEYWORDS
 from psirag_ops.arrays import Floats, Ints, list_rows, spans
 from psirag_ops.text.terms import terms
 
-VERSION = "1"  # raise it when the same sample would give other candidates
+VERSION = "2"  # raise it when the same sample would give other candidates
 SAMPLE = 64
 """Chunks of a node: one for each bit of a candidate's mask."""
 LEAST_CHUNKS = 12
@@ -34,12 +34,15 @@ _WORD = (
     r"""(?P<after>(?:['’]s)?(?:\]\(.*|[.,;!?)"'”’»\]*_]*))$"""
 )
 _MOST_CANDIDATES = 32
-_LEAST_SHARE = 0.15
+_LEAST_SHARE = 0.08
 _MOSTLY = 0.7  # of a word's chunks, which a name or a capital must have to stand for it
-_LABEL_WORDS = 3
-_TRUE_OF, _LIFT = 0.65, 2.2  # a label's aims: this share of its node, and this many times its rate elsewhere
-_AGAIN = 0.4  # what a chunk counts that an earlier word of the label has covered
-_PENALTIES = 3, 2, 1.4, 1, 0.6  # what a word's rate elsewhere counts against it, tried in turn
+_TRUE_OF, _LIFT = 0.65, 2.5  # a label's aims: this share of its node, and this many times its rate elsewhere
+_AGAIN = 0.4  # what a chunk counts for each further word of the label that it holds
+_PENALTY = 2  # what a word's rate elsewhere counts against it
+_FINALISTS = 16
+_TRIPLES = np.array(list(combinations_with_replacement(range(_FINALISTS), 3))).T
+"""Every label of up to three finalists. A shorter one repeats a word."""
+_BATCH_NODES = 128  # whose labels stay in the processor's cache
 
 
 def words_of(texts: pa.ChunkedArray) -> pa.ListArray:
@@ -120,39 +123,31 @@ def choose(nodes: pa.Table, sizes: Ints, corpus: pa.ListArray, total: int) -> pa
     # Rounded, so that a small change elsewhere in the corpus seldom changes a label.
     rates[cells] = np.round(np.append(counted, 0)[places.to_numpy()] / len(corpus) * 50) / 50
     sampled, part = np.minimum(sizes, SAMPLE)[:, None], np.minimum(sizes / total, 0.5)[:, None]
-    shares = np.bitwise_count(masks) / sampled
-    elsewhere = np.maximum(rates - part * shares, 0) / (1 - part)
-    best, merit = np.full((len(nodes), _LABEL_WORDS), -1), np.full(len(nodes), -1.0)
-    for penalty in _PENALTIES:
-        open_ = np.flatnonzero(merit < 1)
-        picks, own, others = _cover(masks[open_], sampled[open_], elsewhere[open_], penalty)
-        reached = np.minimum(own / _TRUE_OF, own / (_LIFT * others + 1e-3))
-        better = reached > merit[open_]
-        best[open_[better]], merit[open_[better]] = picks[better], reached[better]
+    elsewhere = (np.maximum(rates - part * np.bitwise_count(masks) / sampled, 0) / (1 - part)).astype("f4")
+    batches = (slice(start, start + _BATCH_NODES) for start in range(0, len(nodes), _BATCH_NODES))
+    best = np.concatenate([_best_triples(masks[own], sampled[own], elsewhere[own]) for own in batches])
     chosen = np.where(best < 0, -1, best + rows.searchsorted(np.arange(len(nodes)))[:, None])
     ends = np.append(0, (chosen >= 0).sum(axis=1).cumsum()).astype(np.int32)
     return pa.ListArray.from_arrays(ends, words.take(chosen[chosen >= 0]).combine_chunks())
 
 
-def _cover(
-    masks: NDArray[np.uint64], sampled: Ints, elsewhere: Floats, penalty: float
-) -> tuple[Ints, NDArray[np.float64], Floats]:
-    """Each pick is the candidate that covers most of what the earlier ones leave, less its rate elsewhere.
+def _best_triples(masks: NDArray[np.uint64], sampled: Ints, elsewhere: Floats) -> Ints:
+    """For each node, the places of its label's words among its candidates, or -1.
 
-    Also the share of the node's chunks that the picks cover, and at most that of the other chunks.
+    Of the labels that reach both aims, the most distinctive; if none does, the one that comes nearest.
     """
-    base = np.where(masks > 0, _AGAIN * np.bitwise_count(masks) / sampled - penalty * elsewhere, -np.inf)
-    every, picks = np.arange(len(masks)), []
-    covered, missed = np.zeros(len(masks), np.uint64), np.ones(len(masks), np.float32)
-    for _ in range(_LABEL_WORDS):
-        gains = base + np.bitwise_count(masks & ~covered[:, None]) / sampled
-        best = gains.argmax(axis=1)
-        gained = gains[every, best] > 0
-        picks.append(np.where(gained, best, -1))
-        covered[gained] |= masks[every, best][gained]
-        missed[gained] *= 1 - elsewhere[every, best][gained]
-        base[every, best] = -np.inf
-    return np.column_stack(picks), np.bitwise_count(covered) / sampled[:, 0], 1 - missed
+    shares = (np.bitwise_count(masks) / sampled).astype(np.float32)
+    finalists = np.argsort(np.where(masks > 0, elsewhere - shares, np.inf), kind="stable")[:, :_FINALISTS]
+    masks, shares, elsewhere = (np.take_along_axis(each, finalists, 1) for each in (masks, shares, elsewhere))
+    counts = np.diff(_TRIPLES, axis=0, prepend=-1) != 0
+    own = np.bitwise_count(np.bitwise_or.reduce(masks[:, _TRIPLES], 1)) / sampled.astype(np.float32)
+    others = 1 - (1 - elsewhere[:, _TRIPLES] * counts).prod(1)  # as if the words were independent
+    reached = np.minimum(np.minimum(own / _TRUE_OF, own / (_LIFT * others + 1e-3)), 1)
+    worth = own + ((_AGAIN * shares - _PENALTY * elsewhere)[:, _TRIPLES] * counts).sum(1)
+    best = np.where(reached == reached.max(1, keepdims=True), worth, -np.inf).argmax(1)
+    picks, rows = _TRIPLES.T[best], np.arange(len(masks))[:, None]
+    kept = counts.T[best] & (shares > elsewhere)[rows, picks]
+    return np.where(kept, finalists[rows, picks], -1)
 
 
 def labelled(label: Sequence[str], keywords: Sequence[str]) -> list[str]:

@@ -48,7 +48,10 @@ def language_of(text: str) -> str:
     if not sample.isascii() and _KANA.search(sample):
         return "ja"
     languages = _languages_by_word()
-    votes = Counter(chain.from_iterable(map(languages.__getitem__, languages.keys() & sample.split())))
+    found = languages.keys() & sample.split()
+    if len(found - stop_words("en")) < 2:
+        return "en"
+    votes = Counter(chain.from_iterable(map(languages.__getitem__, found)))
     most, language = max(((count, language) for language, count in votes.items()), default=(0, "en"))
     return language if most > votes["en"] + 1 else "en"
 

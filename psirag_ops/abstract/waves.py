@@ -18,7 +18,7 @@ T = TypeVar("T")
 _TASK_NODES = 250
 _READ_NODES = 30_000  # whose children's text is in memory together
 _ROUND_NODES = 2000  # for each worker: a few seconds of work
-_WORTH_SHARING = 2000  # for fewer nodes, worker processes take longer to start than they save
+_WORTH_SHARING = 2500  # for fewer nodes, worker processes take longer to start than they save
 
 
 def write_extracts(
@@ -28,10 +28,10 @@ def write_extracts(
 
     Every worker calls `cap` for itself, because a tokenizer is slow to send.
     """
-    engine, write, shared = LocalEngine(), partial(_write, cap), False
+    engine, write = LocalEngine(), partial(_write, cap)
+    shared = sum(node in own for node in frontier.unwritten()) > _WORTH_SHARING
     round_nodes = _ROUND_NODES * engine.workers
     while ready := [node for node in ready if node in own]:
-        shared |= len(ready) > _WORTH_SHARING  # once the workers have started, the layers above use them too
         size = min(_TASK_NODES, len(ready) // (4 * engine.workers) + 1) if shared else _TASK_NODES
         parts = map(frontier.jobs, _batched(iter(ready), _READ_NODES))
         jobs = ((job.key, job.children()) for part in parts for job in part)

@@ -29,6 +29,7 @@ _SEARCH_TOKENS = 2000  # of context from one search
 _LEAST_ROOM, _MOST_ROOM = 800, 6000  # for passages in one prompt; the least holds a chunk of the default size
 _SHORT_REPLY, _LONG_REPLY = 320, 800
 _PAPER_PASSAGES = 5
+_ALWAYS_READ, _LEAST_CHANCE = 6, 0.01
 _HISTORY = TypeAdapter(list[Turn])
 
 
@@ -130,7 +131,11 @@ class _Inquiry:
         room, _ = self._plan(rounds)
         # The encoder's tokens are about two thirds of a prompt's estimate.
         hits = context(self.view, query, min(_SEARCH_TOKENS, room * 2 // 3), self.search).pieces
-        hits = hits[:_PAPER_PASSAGES] if self.search.preset == "paper" else hits
+        if self.search.preset == "paper":
+            hits = hits[:_PAPER_PASSAGES]
+        elif self.search.mode == "auto" and not (self.search.reranker or any(hit.layer for hit in hits)):
+            # These scores are probabilities. Unlikely passages cost tokens, and mislead a small model.
+            hits = hits[:_ALWAYS_READ] + [hit for hit in hits[_ALWAYS_READ:] if hit.score >= _LEAST_CHANCE]
         self.evidence.add(hits)
         self._record("search", query, hits)
 

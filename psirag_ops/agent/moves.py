@@ -6,11 +6,12 @@ shown or search past the last round. For other servers, validation holds the sam
 
 from functools import cache, reduce
 from operator import or_
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, create_model
+from pydantic import AfterValidator, BaseModel, Field, create_model, model_validator
 
 _BRIEF = 500  # characters
+_NO_ANSWER = ("no_answer", "no answer")
 
 # These limits keep a model that rambles from being cut off. They are no reason to refuse a reply.
 _Notes = Annotated[str, Field(json_schema_extra={"maxLength": _BRIEF}), AfterValidator(lambda s: s[:_BRIEF])]
@@ -52,6 +53,13 @@ class GiveUp(BaseModel):
 class Reply(BaseModel):
     notes: _Notes
     move: Conclude | Search | GiveUp
+
+    @model_validator(mode="after")
+    def _action_is_no_answer(self) -> Self:
+        """A small model opens an answer, and then writes the name of the other action into it."""
+        if isinstance(self.move, Conclude) and self.move.answer.lower().strip(".") in _NO_ANSWER:
+            self.move = GiveUp(action="no_answer")
+        return self
 
 
 class Rewrite(BaseModel):

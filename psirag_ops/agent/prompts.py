@@ -11,7 +11,7 @@ from typing import Any
 from psirag_ops.agent.answer import Step, Turn
 from psirag_ops.search.context import Piece
 
-VERSION = "1"  # raise it when the agent would answer otherwise; saved answers are keyed by it
+VERSION = "2"  # raise it when the agent would answer otherwise; saved answers are keyed by it
 
 # Replies are described in words: given a template, a small model answers with its placeholder.
 _TASK = """\
@@ -34,6 +34,8 @@ passages, search for "Overview of" a subject.
 The action is "no_answer" when the passages do not answer the question and searching again will not help. \
 Never guess."""
 _SHORT = "Give the answer alone, in as few words as possible: a name, a date, a number, yes or no."
+_REMINDER = ' Keep "notes" to two sentences, and "answer" to the few words that the question asks for.'
+"""A small model heeds only what it has read last, and otherwise answers with a whole passage."""
 _LONG = "Give a full answer in one or two paragraphs, without passage numbers."
 _PLAIN = "Ask one sub-question, with the names that you have learnt filled in."
 _REORGANISED = (
@@ -68,6 +70,7 @@ def reading_prompt(
         lines += ["", "Your work so far:"]
         lines += [_quoted({"searched" if step.kind == "search" else "notes": step.text}) for step in trail]
     closing = "Reply now." if may_search else 'No more searches are possible: reply "answer" or "no_answer".'
+    closing += "" if long else _REMINDER
     meant = [
         f"In the conversation, it means: {_quoted(step.text)}" for step in steps if step.kind == "rewrite"
     ]

@@ -123,13 +123,14 @@ def _show_answers(answered: "Mapping[str, AnswerScores]") -> None:
     rows = [
         [
             label,
-            *_percent(s.em, s.f1, s.rouge_l, s.pooled_recall),
+            *_percent(s.em, s.f1, s.f1_margin, s.rouge_l, s.pooled_recall),
             *(f"{s.searches:.1f}", f"{s.tokens:,.0f}", f"{s.unanswered:,}", f"{s.failed:,}"),
         ]
         for label, s in answered.items()
     ]
     out.print()
-    out.print(table(["agent", "EM", "F1", "ROUGE-L", "R@5", "searches", "tokens", "none", "failed"], rows))
+    headers = ["agent", "EM", "F1", "±", "ROUGE-L", "R@5", "searches", "tokens", "none", "failed"]
+    out.print(table(headers, rows))
 
 
 def _percent(*shares: float) -> list[str]:

@@ -1,5 +1,6 @@
 """Runs stages on this machine's cores."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
@@ -13,6 +14,7 @@ from psirag_ops.embed.devices import cuda_gpu
 from psirag_ops.engine.protocol import Rows, Task
 
 _IDLE_SECONDS = 30  # after which a worker process gives its memory back
+_YOUNG_OBJECTS = 50_000
 _cores = cache(joblib.cpu_count)
 
 
@@ -44,7 +46,11 @@ class LocalEngine:
         self, stage: Callable[[Task], pa.Table], tasks: Iterable[Task], *, holds_gil: bool = True
     ) -> Iterator[pa.Table]:
         """Like `map`, but each task is made only shortly before it runs, while the workers are busy."""
-        backend = LokyBackend(idle_worker_timeout=_IDLE_SECONDS) if holds_gil else "threading"
+        # Tasks make many objects and few cycles, so looking for garbage as often as usual is wasted.
+        processes = LokyBackend(
+            idle_worker_timeout=_IDLE_SECONDS, initializer=gc.set_threshold, initargs=(_YOUNG_OBJECTS,)
+        )
+        backend = processes if holds_gil else "threading"
         parallel = joblib.Parallel(self.workers, backend=backend, return_as="generator", batch_size=1)
         results: Iterator[pa.Table] = parallel(joblib.delayed(stage)(task) for task in tasks)
         return results

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -57,6 +57,8 @@ class AnswerScores:
     """Those with a gold answer. The scores are means over all of them."""
     em: float
     f1: float
+    f1_margin: float
+    """Half the width of its 95% confidence interval."""
     rouge_l: float
     pooled_recall: float
     """Recall@5 of `pooled_documents`."""
@@ -110,6 +112,7 @@ def score_answers(
         questions=len(questions),
         em=em,
         f1=f1,
+        f1_margin=1.96 * pstdev(each[1] for each in scores) / max(len(scores) - 1, 1) ** 0.5,
         rouge_l=rouge_l,
         pooled_recall=mean_recall([row["documents"] for row in rows], questions, 5),
         unanswered=sum(row["answer"] is None for row in done.values()),

@@ -177,7 +177,10 @@ def _frontier(
     nodes = run.folder.read_table("tree.parquet") if nodes is None else nodes
     leaves = run.folder.read_table("leaves.parquet", ["id", "text_key", "tokens", "content"])
     weighted = run.settings.builder == "psi" and not run.settings.llm.model
-    return Frontier(abstract_cache(run), nodes, leaves, run.leaf_texts, given or {}, weighted=weighted)
+    same_builder = run.live and run.live.builder == run.settings.builder
+    earlier = run.reusable("abstracts", "id", "key", "text_key") if same_builder else None
+    cache = abstract_cache(run)
+    return Frontier(cache, nodes, leaves, run.leaf_texts, given or {}, weighted=weighted, earlier=earlier)
 
 
 def _complete(run: Run, frontier: Frontier) -> tuple[pa.Table, Mapping[str, str]]:

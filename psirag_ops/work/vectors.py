@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from psirag_ops.arrays import Floats, to_column, to_matrix
+from psirag_ops.arrays import Floats, Ints, to_column, to_matrix
 from psirag_ops.embed.encoder import document_encoder
 from psirag_ops.errors import DamagedError
 from psirag_ops.keys import digest
@@ -17,6 +18,7 @@ from psirag_ops.store.manifest import EncoderInfo
 from psirag_ops.work.cache import FLUSH_SECONDS, Cache, Keys, key_array
 
 _FIRST_STEP, _FIRST_GPU_STEP = 16_000, 4_000_000  # characters
+_READERS, _READ_BYTES = 3, 24 << 20
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,14 @@ class VectorCache:
         positions = self.cache.positions(wanted)
         if (positions < 0).any():
             raise DamagedError(str(self.cache.folder))
-        # Parts come in the order of their positions, with one row for each distinct key.
         order, vectors = np.argsort(positions), np.empty((len(wanted), self.encoder.dimensions), np.float32)
-        rows, start = np.cumsum(np.diff(positions[order], prepend=-1) != 0) - 1, 0
-        for part in self.cache.parts(wanted, ["vector"]):
-            own = slice(*rows.searchsorted([start, start + len(part)]))
-            vectors[order[own]] = to_matrix(part["vector"])[rows[own] - start]
-            start += len(part)
+
+        def fill(own: Ints) -> None:
+            """The cache gives one row for each distinct key, in the order of their positions."""
+            stored = to_matrix(self.cache.get(wanted.take(own), ["vector"])["vector"])
+            rows = np.cumsum(np.diff(positions[own], prepend=-1) != 0) - 1
+            vectors[own] = stored if len(stored) == len(own) else stored[rows]
+
+        with ThreadPoolExecutor(_READERS, "vectors") as threads:
+            list(threads.map(fill, np.array_split(order, vectors.nbytes // _READ_BYTES + 1)))
         return vectors

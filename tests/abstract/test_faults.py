@@ -48,6 +48,12 @@ def test_each_fault_is_named(summary, fault):
     assert fault in fault_of(summary, CHILDREN, PROMPT)
 
 
+def test_a_number_that_was_spoken_digit_by_digit_may_be_written_in_digits():
+    summary = "The designer chose the chip 4835 for the remote control."
+    assert fault_of(summary, ["For the remote control I chose the chip four eight three five."], PROMPT) is None
+    assert fault_of(summary, ["For the remote control I chose one chip of the four."], PROMPT)
+
+
 def test_an_abstract_in_the_passages_own_language_passes():
     children = [
         "Die Pumpe wird im Werk gewartet, und das ist in jedem Jahr nötig.",

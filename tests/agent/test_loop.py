@@ -46,6 +46,20 @@ def test_a_corpus_without_the_answer_gives_null(scripted, ask):
     assert (result.answer, result.citations) == (None, ())
 
 
+def test_an_answer_that_only_names_the_other_action_is_null(scripted, ask):
+    result = ask(scripted(lambda call: answer("no_answer", 1)))
+    assert (result.answer, result.citations) == (None, ())
+
+
+def test_unlikely_passages_are_left_out_unless_the_question_has_no_clear_answer(scripted, ask):
+    server = scripted(lambda call: NO_ANSWER)
+    ask(server)
+    ask(server, mode="dense")
+    ask(server, "pump valve seal")
+    sharp, unweighed, vague = (len(passages(call)) for call in server.calls)
+    assert 6 <= sharp < min(unweighed, vague)
+
+
 def test_with_nothing_found_and_no_round_left_the_model_is_not_asked(scripted, ask):
     server = scripted()
     assert ask(server, "xylophones", mode="bm25", rounds=0).answer is None
@@ -74,7 +88,7 @@ def test_a_repeated_query_ends_the_searching(scripted, ask):
 @pytest.mark.parametrize("budget", [2500, 7000, 15_000])
 def test_tokens_are_bounded_and_the_last_call_must_conclude(scripted, ask, budget):
     server = scripted(restless, count=lambda text: len(text) // 3)
-    ask(server, rounds=10, max_tokens=budget)
+    ask(server, rounds=10, max_tokens=budget, mode="hybrid")
     assert budget / 2 < server.prompt_tokens + server.completion_tokens <= budget
     assert not may_search(server.calls[-1])
 
@@ -91,7 +105,7 @@ def test_prompts_fit_a_small_context_and_keep_what_the_model_kept(scripted, ask)
 
 def test_a_context_that_the_server_does_not_state_is_found_by_cutting_the_prompt(scripted, ask):
     server = scripted(two_hops, flavour="plain", context=1300, count=lambda text: len(text) // 4)
-    assert ask(server).answer == "Mira Holt"
+    assert ask(server, mode="hybrid").answer == "Mira Holt"
     assert server.too_long
 
 
