@@ -33,8 +33,7 @@ def main() -> None:
                 )
             written, first = count, lookup()
             rows.append([f"{count:,}", f"{first:.2f}", f"{np.median([lookup() for _ in range(3)]):.4f}"])
-        if hasattr(cache, "compact"):  # so that this also runs on a release that lacks it
-            rows.append(["merged", f"{timed(cache.compact)[0] + lookup():.2f}", f"{lookup():.4f}"])
+        rows.append(["merged", f"{timed(cache.compact)[0] + lookup():.2f}", f"{lookup():.4f}"])
     print_table(["segments", "first lookup, s", "later ones, s"], rows)
 
 

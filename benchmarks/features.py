@@ -4,6 +4,7 @@ Run it under `scripts/services run`. Both corpora are derived from `--seed`, so 
 nothing was tuned on. A scripted server stands in for the language model, and answers at once.
 """
 
+import json
 import shutil
 import sys
 import time
@@ -38,6 +39,17 @@ SEARCHES = {f"search, `{mode}`": {"mode": mode} for mode in get_args(Mode)} | {
     "search, filtered": {"where": "year>=2020"}
 }
 
+SUITE = {
+    "name": "teams",
+    "expectations": [
+        {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "team"}},
+        {
+            "type": "expect_column_values_to_not_match_regex",
+            "kwargs": {"column": "text", "regex": "BEGIN KEY"},
+        },
+    ],
+}
+
 
 @dataclass(frozen=True)
 class Case:
@@ -51,6 +63,11 @@ class Case:
     def index(self) -> Path:
         """The command line builds it, and every interface reads it."""
         return self.home / "cli"
+
+    @property
+    def document(self) -> str:
+        """The id of the one that the first question quotes."""
+        return (self.home / "questions/qrels/test.tsv").read_text().split()[1]
 
     def source(self, *, changed: bool) -> Path:
         """One path for both editions of the corpus."""
@@ -75,6 +92,13 @@ def through_cli(case: Case) -> Iterator[Timing]:
     yield FIRST, build("index", changed=False)
     yield UNCHANGED, build("index", changed=False)
     yield REFRESH, build("index", changed=True)
+    yield "changes", cold("changes", *place)
+    yield "show", cold("show", case.document, *place, "--query", case.questions[0])
+    yield "verify", psirag("verify", *place)
+    (suite := case.home / "suite.json").write_text(json.dumps(SUITE))
+    own = {"PSIRAG_CHECKS_DOCUMENTS": json.dumps([str(suite)])}
+    yield "own checks", psirag("index", case.source(changed=True), *place, **own)
+    psirag("index", *place, PSIRAG_CHECKS_DOCUMENTS="[]")
     yield "plan", build("plan", *llm, changed=True)
     yield "abstracts by a model", build("index", *llm, changed=True)
     yield "rollback", psirag("rollback", *place)
@@ -92,7 +116,9 @@ def through_cli(case: Case) -> Iterator[Timing]:
     yield "tree statistics", psirag("tree", "--stats", *place)
     yield "export", psirag("export", *place)
     yield f"eval, {QUESTIONS} questions", psirag("eval", case.home / "questions", *place)
-    yield "publish to servers", build("index", *flags(case.servers), changed=True)
+    yield f"tune, {QUESTIONS} questions", psirag("tune", case.home / "questions", *place)
+    moved = shutil.copytree(case.index, case.home / "moved")
+    yield "publish to servers", psirag("index", "--index", moved, *flags(case.servers))
     yield "search, servers", cold("search", question, *flags(case.servers))
 
 
@@ -174,7 +200,9 @@ def through_http(case: Case) -> Iterator[Timing]:
         yield "context", typical("/context", lambda question: {"question": question})
         yield "context, overview", typical("/context", lambda _: {"question": OVERVIEW}, 10)
         yield "ask", typical("/ask", lambda question: {"question": question})
-        yield "outline", typical("/nodes")
+        yield "outline", typical("/topics")
+        yield "changes", typical("/changes")
+        yield "show", typical("/show", lambda question: {"document": case.document, "query": question})
     with serving(*PSIRAG, "serve", *flags(case.servers)) as server:
         yield "search, servers", typical("/search", lambda question: {"query": question})
 

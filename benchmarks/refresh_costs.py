@@ -48,12 +48,12 @@ def costs(args):
         for share in SHARES:
             corpus.change(share)
             (_, before), planned = writes(settings), plan(settings)
-            report = refresh(settings)
+            calls, report = len(server.calls), refresh(settings)
             (changed, after), nodes = writes(settings), sum(report.layers)
             rows.append(
                 [
                     f"{args.set}, {share:.1%}",
-                    f"{report.abstracted:,} ({report.abstracted / report.abstracts:.1%})",
+                    f"{(calls := len(server.calls) - calls):,} ({calls / report.abstracts:.1%})",
                     f"{planned.abstracts_to_write:,}",
                     f"{planned.estimated_prompt_tokens / report.prompt_tokens - 1:+.1%}",
                     f"{changed:,} ({changed / nodes:.1%})",

@@ -1,5 +1,7 @@
 """Converts a sentence-transformers model for ONNX Runtime, at the fastest precision that stays accurate."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,15 +25,31 @@ _MOST_INT8_ERROR = 0.015
 
 def convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
     """None for a model of a kind that is not known, or whose graph does not give torch's vectors."""
-    if not (_is_static(model) or _is_known(model, info)):
-        return None
+    return attempted(partial(_convert, model, info)) if _is_static(model) or _is_known(model, info) else None
+
+
+def attempted(conversion: Callable[[], Converted | None]) -> Converted | None:
     with limit_threads(1):  # on a busy machine, its threads mostly wait for each other
         try:
-            return _convert(model, info)
+            return conversion()
         except MemoryError:
             raise
         except Exception:  # a variant with other parts, or with shapes that the runtime refuses
             return None
+
+
+def fastest_accurate(
+    at: Callable[[Precision], Converted], error: Callable[[Converted], float], *, quantise: bool = True
+) -> Converted | None:
+    # The strict check tells a wrong graph from a right one, which int8's own noise would hide.
+    if not error(exact := at(Precision.FLOAT32)) <= _MOST_FLOAT32_ERROR:
+        return None
+    quantised = map(at, [Precision.INT8, Precision.INT8_PER_TOKEN] if quantise else [])
+    return next((converted for converted in quantised if error(converted) <= _MOST_INT8_ERROR), exact)
+
+
+def is_small_enough(network: Any) -> bool:
+    return bool(network.num_parameters(exclude_embeddings=True) <= _MOST_PARAMETERS)
 
 
 def _convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
@@ -56,17 +74,12 @@ def _convert(model: SentenceTransformer, info: EncoderInfo) -> Converted | None:
             output = ARCHITECTURES[network.config.model_type](graph, network, model[1].pooling_mode == "cls")
         return Converted(graph.serialise(output), tokenizer, words, precision.value)
 
-    exact = at(Precision.FLOAT32)
     expected = np.array([_stock(model, text, info.document_prompt) for text in PROBES])
 
     def error(converted: Converted) -> float:
         return relative_error(OnnxModel(converted, info).encode(PROBES, info.document_prompt, ""), expected)
 
-    # The strict check tells a wrong graph from a right one, which int8's own noise would hide.
-    if not error(exact) <= _MOST_FLOAT32_ERROR:
-        return None
-    quantised = map(at, [] if static else [Precision.INT8, Precision.INT8_PER_TOKEN])
-    return next((converted for converted in quantised if error(converted) <= _MOST_INT8_ERROR), exact)
+    return fastest_accurate(at, error, quantise=not static)
 
 
 def relative_error(vectors: Floats, expected: Floats) -> float:
@@ -89,7 +102,7 @@ def _is_known(model: Any, info: EncoderInfo) -> bool:
     network, pooling = model[0].auto_model, model[1]
     return (
         network.config.model_type in ARCHITECTURES
-        and network.num_parameters(exclude_embeddings=True) <= _MOST_PARAMETERS
+        and is_small_enough(network)
         and hasattr(model.tokenizer, "backend_tokenizer")
         and pooling.pooling_mode in ("cls", "mean")
         and (pooling.include_prompt or not (info.query_prompt or info.document_prompt))

@@ -1,4 +1,4 @@
-"""A converted encoder, run on the CPU by ONNX Runtime. It needs neither torch nor the model's own files."""
+"""A converted model, run on the CPU by ONNX Runtime. It needs neither torch nor the model's own files."""
 
 import os
 from collections.abc import Sequence
@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from psirag_ops.arrays import Floats
 from psirag_ops.embed.tokens import TokenIds
 from psirag_ops.errors import PsiragError
 from psirag_ops.store.manifest import EncoderInfo
+
+Pair = tuple[str, str]
 
 INPUT = "words"
 """The graph's input: one text's word embeddings, of shape (1, tokens, width)."""
@@ -80,6 +82,23 @@ class OnnxModel:
         pooled = states[0, :, : self._dimensions].sum(axis=0)
         unit: Floats = pooled / max(np.linalg.norm(pooled), 1e-12)
         return unit
+
+
+class OnnxReranker:
+    """Its tokenizer truncates, and its last word embedding is what marks a pair's second text."""
+
+    def __init__(self, converted: Converted) -> None:
+        self._session, self._tokenizer = _session(converted.graph), converted.tokenizer
+        self._words = converted.words
+        self._workers = ThreadPoolExecutor(pa.cpu_count(), "rerank")
+
+    def scores(self, pairs: list[Pair]) -> list[float]:
+        return list(self._workers.map(self._forward, self._tokenizer.encode_batch_fast(pairs)))
+
+    def _forward(self, pair: Encoding) -> float:
+        words = self._words[pair.ids].astype(np.float32)
+        words[np.array(pair.type_ids, bool)] += self._words[-1].astype(np.float32)
+        return float(self._session.run(None, {INPUT: words[None]})[0].item())
 
 
 def _session(graph: bytes) -> Any:

@@ -26,7 +26,7 @@ class Service:
         self.index = index
         self.settings = limits = index.settings.serve
         self.access = Access.of(limits, groups)
-        local = isinstance(index.store, EmbeddedStore) and not index.settings.embed.url
+        local = isinstance(index.store, EmbeddedStore) and not index.status().manifest.encoder.url
         threads = _LOCAL_THREADS if local else _WAITING_THREADS
         self.reads = Lane("reads", threads=threads, capacity=limits.max_pending, timeout=limits.timeout)
         self.batches = Lane("batches", threads=2, capacity=32, timeout=limits.long_timeout)

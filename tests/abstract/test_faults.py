@@ -50,7 +50,9 @@ def test_each_fault_is_named(summary, fault):
 
 def test_a_number_that_was_spoken_digit_by_digit_may_be_written_in_digits():
     summary = "The designer chose the chip 4835 for the remote control."
-    assert fault_of(summary, ["For the remote control I chose the chip four eight three five."], PROMPT) is None
+    assert (
+        fault_of(summary, ["For the remote control I chose the chip four eight three five."], PROMPT) is None
+    )
     assert fault_of(summary, ["For the remote control I chose one chip of the four."], PROMPT)
 
 

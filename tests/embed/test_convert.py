@@ -8,18 +8,20 @@ import numpy as np
 import pytest
 import torch
 from huggingface_hub import constants
-from sentence_transformers import SentenceTransformer
+from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Pooling, StaticEmbedding, Transformer
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from psirag_ops.embed import convert
 from psirag_ops.embed.convert import relative_error
+from psirag_ops.embed.convert_reranker import convert_reranker
 from psirag_ops.embed.describe import describe_encoder
 from psirag_ops.embed.encoder import query_encoder
 from psirag_ops.embed.graph import quantise_weights
-from psirag_ops.embed.onnx_model import Converted, OnnxModel
+from psirag_ops.embed.onnx_model import Converted, OnnxModel, OnnxReranker
 from psirag_ops.embed.portable import encoder_file
 from psirag_ops.folder import Folder
+from psirag_ops.search.rerank import relevance
 from psirag_ops.settings.embed import ENGLISH_MODEL, EmbedSettings
 from tests.support.corpus import sample_documents
 from tests.support.encoder import MINILM
@@ -45,6 +47,30 @@ def test_real_models_pass_their_check_in_int8_and_no_vector_depends_on_its_batch
     vectors = query_encoder(info).documents(TEXTS)
     assert relative_error(vectors, stock(model, TEXTS)) < 0.02
     assert np.array_equal(vectors[0], query_encoder(info).documents(TEXTS[:1])[0])
+
+
+def test_a_real_reranker_converts_to_int8_and_scores_as_torch_does():
+    model = CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2", model_kwargs={"dtype": torch.float32})
+    converted = convert_reranker(model)
+    pairs = [(TEXTS[0], text) for text in (*TEXTS, "Teodora Quintanilha founded Velmora in 1987.")]
+    assert converted.precision == "int8"
+    assert np.allclose(OnnxReranker(converted).scores(pairs), model.predict(pairs), atol=0.4)
+
+
+@pytest.mark.parametrize(("kind", "converts"), [("xlm-roberta", True), ("electra", False)])
+def test_other_rerankers_convert_or_run_in_torch(tmp_path, tiny_encoder, monkeypatch, kind, converts):
+    monkeypatch.setattr(convert, "_MOST_INT8_ERROR", 0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = AutoConfig.for_model(
+        kind, **sizes, vocab_size=30522, pad_token_id=0, initializer_range=0.2, num_labels=1
+    )
+    torch.manual_seed(0)
+    AutoModelForSequenceClassification.from_config(config).save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(tiny_encoder, model_max_length=500).save_pretrained(tmp_path)
+    model = CrossEncoder(str(tmp_path))
+    assert (convert_reranker(model) is not None) == converts
+    expected = model.predict([(TEXTS[0], text) for text in TEXTS])
+    assert np.allclose(relevance(str(tmp_path), TEXTS[0], TEXTS), expected, atol=2e-3 if converts else 3e-2)
 
 
 def random_model(tmp_path, tiny_encoder, kind, pooling="mean", **config):
