@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from psirag_ops.abstract.entries import from_entries, to_entries
 from psirag_ops.abstract.writer import Abstract, Child

@@ -38,7 +38,7 @@ _LEAST_SHARE = 0.08
 _MOSTLY = 0.7  # of a word's chunks, which a name or a capital must have to stand for it
 _TRUE_OF, _LIFT = 0.65, 2.5  # a label's aims: this share of its node, and this many times its rate elsewhere
 _AGAIN = 0.4  # what a chunk counts for each further word of the label that it holds
-_PENALTY = 2  # what a word's rate elsewhere counts against it
+_PENALTY = 3  # what a word's rate elsewhere counts against it
 _FINALISTS = 16
 _TRIPLES = np.array(list(combinations_with_replacement(range(_FINALISTS), 3))).T
 """Every label of up to three finalists. A shorter one repeats a word."""

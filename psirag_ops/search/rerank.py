@@ -1,4 +1,4 @@
-"""Reordering the best results with a cross-encoder: on ONNX Runtime if it converts, and otherwise in torch."""
+"""Reordering the best results with a cross-encoder: on ONNX Runtime if it converts, or else in torch."""
 
 import threading
 from collections.abc import Callable, Sequence
