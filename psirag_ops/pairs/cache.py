@@ -1,12 +1,13 @@
 """Neighbour lists kept from one run to the next, so that only changed rows are compared with the rest."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from psirag_ops.arrays import Ints, to_column, to_matrix
+from psirag_ops.arrays import Ints, prefixes, rows_of, to_column, to_matrix
+from psirag_ops.errors import DamagedError
 from psirag_ops.folder import Folder
 from psirag_ops.keys import digest
 from psirag_ops.pairs.neighbours import EMPTY, Neighbours
@@ -31,21 +32,25 @@ class NeighbourCache:
         if self.previous is None:
             return None
         for name in dict.fromkeys([self._name(rows, exact=True), self._name(rows, exact=exact)]):
-            edges = self.previous.read_optional_table(f"spanning-{name}")
-            if edges is None or (stored := self.previous.read_optional_table(f"neighbours-{name}")) is None:
-                continue
-            moved = pc.index_in(stored["key"], self.keys.take(rows)).fill_null(EMPTY).to_numpy()
-            lists, start = Neighbours.unknown(len(rows), stored["others"].type.list_size), 0
-            for part in stored.to_batches(_BATCH_ROWS):
-                old = Neighbours(to_matrix(part["others"]), to_matrix(part["scores"]))
-                lists.carry_over(old, moved[start : start + len(part)], moved)
-                start += len(part)
-            del stored, part
-            pa.default_memory_pool().release_unused()
-            tree = Pairs.from_table(edges).renumbered(moved.astype(np.int64))
-            whole = (tree.first != EMPTY) & (tree.second != EMPTY)
-            return lists, Pairs(*(column[whole] for column in tree))
+            with suppress(DamagedError):
+                return self._read(self.previous, name, rows)
         return None
+
+    def _read(self, folder: Folder, name: str, rows: Ints) -> tuple[Neighbours, Pairs]:
+        edges, keys = folder.read_table(f"spanning-{name}"), folder.read_table(f"neighbours-{name}", ["key"])
+        moved = rows_of(prefixes(keys["key"]), prefixes(self.keys)[rows])
+        moved[moved < 0] = EMPTY
+        with folder.parquet(f"neighbours-{name}") as file:
+            lists = Neighbours.unknown(len(rows), file.schema_arrow.field("others").type.list_size)
+            start, narrow = 0, moved.astype(np.int32)
+            for group in range(file.num_row_groups):
+                part = file.read_row_group(group, ["others", "scores"])
+                old = Neighbours(to_matrix(part["others"]), to_matrix(part["scores"]))
+                lists.carry_over(old, narrow[start : start + len(part)], narrow)
+                start += len(part)
+        tree = Pairs.from_table(edges).renumbered(moved)
+        whole = (tree.first != EMPTY) & (tree.second != EMPTY)
+        return lists, Pairs(*(column[whole] for column in tree))
 
     def save_lists(self, rows: Ints, lists: Neighbours, *, exact: bool) -> None:
         columns = {"others": to_column(lists.others), "scores": to_column(lists.scores)}

@@ -23,7 +23,7 @@ _INSTRUCTION_TOKENS = 110
 def raptor_tree(run: Run, leaves: pa.Table) -> pa.Table:
     """The TREE rows over `leaves`. Their abstracts are in the cache afterwards."""
     require_extra()
-    settings, rows, written = run.settings.tree, NodeRows.of(leaves), ABSTRACTS.empty_table()
+    settings, rows, written = run.settings.tree, NodeRows(leaves), ABSTRACTS.empty_table()
     nodes = leaves.select(["id", "partition", "text_key"]).append_column("number", [np.arange(len(leaves))])
     tokens = leaves["tokens"].to_numpy().astype(np.int64)
     limits, height = _limits(settings, int(tokens.max(initial=0))), 0

@@ -39,6 +39,13 @@ CHUNKER_VERSION = "1"  # raise it when the same document would be cut otherwise
 _SAMPLE = 300  # documents, from whose language the encoder is chosen
 
 
+def give_back_memory() -> None:
+    """Allocators keep what is freed, and a large array that comes next cannot use it."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError, TypeError):  # only glibc has it, and needs it
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @dataclass(frozen=True)
 class Run:
     id: str
@@ -169,9 +176,7 @@ class Run:
     def release_tables(self) -> None:
         """Between stages, so that the memory of one is not added to the next one's."""
         vars(self).pop("before", None)
-        pa.default_memory_pool().release_unused()
-        with suppress(AttributeError, TypeError):  # only glibc has it, and needs it
-            ctypes.CDLL(None).malloc_trim(0)
+        give_back_memory()
 
     def leaf_texts(self, leaves: pa.Table) -> pa.ChunkedArray:
         """The embedded text of each row of `leaves`, which has the LEAVES schema."""

@@ -10,7 +10,7 @@ from psirag_ops.pairs.cache import NeighbourCache
 from psirag_ops.pairs.forest import spanning_pairs
 from psirag_ops.pairs.score import Pairs
 from psirag_ops.pairs.vectors import unit
-from psirag_ops.pipeline.run import Run
+from psirag_ops.pipeline.run import Run, give_back_memory
 from psirag_ops.tree.edges import Edges
 from psirag_ops.tree.grow import grow
 from psirag_ops.tree.rebalance import rebalance
@@ -32,11 +32,14 @@ def pairs(run: Run) -> None:
         stop_workers()
     units = Units.of(leaves, group_documents=settings.group_documents)
     partitions = leaves["partition"].take(units.leaves[units.starts]).combine_chunks()
+    engine = run.engine.for_work(_PAIR_SECONDS * len(leaves) * _changed(run, leaves))
+    del leaves
+    give_back_memory()
     with units.vectors_in(run.leaf_vectors()) as vectors:
         found = spanning_pairs(
             vectors,
             units.partitions,
-            run.engine.for_work(_PAIR_SECONDS * len(leaves) * _changed(run, leaves)),
+            engine,
             exact_up_to=settings.exact_up_to,
             cache=NeighbourCache(
                 run.previous, run.folder, run.vectors.cache.folder.name, units.keys, partitions
@@ -47,13 +50,12 @@ def pairs(run: Run) -> None:
 
 
 def tree(run: Run) -> None:
-    leaves = _leaves(run)
     if run.settings.builder == "raptor":
         from psirag_ops.pipeline.raptor import raptor_tree
 
-        nodes = raptor_tree(run, leaves)
+        nodes = raptor_tree(run, _leaves(run))
     else:
-        nodes = _psi_tree(run, leaves)
+        nodes = _psi_tree(run)
     run.folder.write_table("tree.parquet", nodes)
     cache_centroids(run)
     run.release_vectors()
@@ -76,14 +78,16 @@ def cache_centroids(run: Run) -> None:
             centroids.cache.put(pa.table({"key": ids.take(inner), "vector": to_column(unit(sums))}))
 
 
-def _psi_tree(run: Run, leaves: pa.Table) -> pa.Table:
-    settings = run.settings.tree
+def _psi_tree(run: Run) -> pa.Table:
+    settings, leaves = run.settings.tree, _leaves(run)
     limits = Limits(settings.max_children, settings.max_child_tokens, settings.abstract_tokens)
     vectors, tokens = run.leaf_vectors(), leaves["tokens"].to_numpy().astype(np.int64)
-    units, rows = Units.of(leaves, group_documents=settings.group_documents), NodeRows.of(leaves)
+    units, rows = Units.of(leaves, group_documents=settings.group_documents), NodeRows(leaves)
+    del leaves
     nodes, keys = units.add_documents(rows, vectors, tokens, limits), key_hashes(units.keys)
     tokens = np.where(units.sizes > 1, settings.abstract_tokens, tokens[units.leaves[units.starts]])
     grown = grow(len(nodes), Pairs.from_table(run.folder.read_table("pairs.parquet")))
+    give_back_memory()
     with units.vectors_in(vectors) as own:
         balanced = rebalance(grown, own, keys, tokens, limits)
     rows.add_tree(balanced, nodes, keys)

@@ -1,6 +1,6 @@
 """From a tree of numbered nodes to TREE rows, whose ids hash what is beneath them."""
 
-from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -12,20 +12,28 @@ from psirag_ops.tables import TREE
 from psirag_ops.tree.grow import Tree
 
 
-@dataclass
 class NodeRows:
-    """Collects nodes under numbers: first the leaves, then inner nodes as they are added."""
+    """Collects nodes under numbers: first the leaves, then inner nodes as they are added.
 
-    ids: list[str]
-    partitions: list[str]
-    layers: list[int]
-    children: list[list[str]] = field(default_factory=list)
-    """Of the inner nodes only."""
+    Its lists are made at first use, so that they do not add to the memory that shaping the tree takes.
+    """
 
-    @classmethod
-    def of(cls, leaves: pa.Table) -> "NodeRows":
-        ids, partitions = (leaves[name].to_numpy().tolist() for name in ("id", "partition"))
-        return cls(ids, partitions, [0] * len(ids))
+    def __init__(self, leaves: pa.Table) -> None:
+        self._leaves = leaves.select(["id", "partition"])
+        self.children: list[list[str]] = []
+        """Of the inner nodes only."""
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return list(self._leaves["id"].to_pylist())
+
+    @cached_property
+    def partitions(self) -> list[str]:
+        return list(self._leaves["partition"].to_pylist())
+
+    @cached_property
+    def layers(self) -> list[int]:
+        return [0] * len(self._leaves)
 
     def add(self, children: list[int]) -> int:
         ids, partition = [self.ids[child] for child in children], self.partitions[children[0]]

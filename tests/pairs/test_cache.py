@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from psirag_ops.folder import Folder
+from psirag_ops.keys import digest
 from psirag_ops.pairs.cache import NeighbourCache
 from psirag_ops.pairs.forest import spanning_pairs
 from tests.support.trees import KINDS, CountingEngine, listed, make_vectors, naive_pairs
@@ -21,7 +22,10 @@ class Runs:
         self.count, self.engine = self.count + 1, CountingEngine(2)
         folders = self.root / str(self.count - 1), self.root / str(self.count)
         cache = NeighbourCache(
-            *folders, origin, pa.array(map(str, rows), pa.string()), pa.array([""] * len(rows))
+            *folders,
+            origin,
+            pa.array([digest(str(row)) for row in rows], pa.string()),
+            pa.array([""] * len(rows)),
         )
         partitions = np.zeros(len(rows), np.int64)
         found = spanning_pairs(
