@@ -77,10 +77,13 @@ def build(args: argparse.Namespace, variant: str) -> Path:
         write_records(corpus, meetings(args.data))
     if first.exists() and not (folder := args.work / f"qmsum-{variant}").exists():
         shutil.copytree(first, folder)  # for its vectors
+    return indexed(args, f"qmsum-{variant}", corpus, embed={"model": args.encoder}, **INDEXES[variant])
+
+
+def build_with_model(args: argparse.Namespace, chosen: list[dict[str, str]]) -> Path:
+    corpus = write_records(args.work / "qmsum-chosen.jsonl", chosen)
     llm = {"url": args.llm_url, "model": args.llm_model}
-    return indexed(
-        args, f"qmsum-{variant}", corpus, embed={"model": args.encoder}, llm=llm, **INDEXES[variant]
-    )
+    return indexed(args, "qmsum-model", corpus, embed={"model": args.encoder}, llm=llm, **INDEXES["runs"])
 
 
 def measure(system: System, folder: Path, questions: list[dict[str, Any]]) -> Curves:
@@ -104,24 +107,33 @@ def measure(system: System, folder: Path, questions: list[dict[str, Any]]) -> Cu
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--encoder", default=FAST_ENCODER)
-    arguments.add_argument("--llm-url", help="without it, abstracts are extractive")
+    arguments.add_argument(
+        "--llm-url", help="compares a model's abstracts with extracts, and leaves out RAPTOR"
+    )
     arguments.add_argument("--llm-model")
     arguments.add_argument(
         "--develop", action="store_true", help="ask about the meetings that are not held out"
     )
+    arguments.add_argument("--meetings", type=int, help="only this many, the shortest")
     args = arguments.parse_args()
-    names = sorted(meeting["id"] for meeting in meetings(args.data))[not args.develop :: 2]
+    half = sorted(meetings(args.data), key=lambda meeting: meeting["id"])[not args.develop :: 2]
+    chosen = sorted(half, key=lambda meeting: len(meeting["text"]))[: args.meetings]
+    names = {meeting["id"] for meeting in chosen}
     questions = [
         q for q in records(args.data / "qmsum" / "queries.jsonl") if q["metadata"]["meeting"] in names
     ]
-    folders = {variant: build(args, variant) for variant in INDEXES}
+    if args.llm_url:
+        systems = (*SYSTEMS[:3], System(f"Ψ, abstracts by {args.llm_model}", "model"))
+        folders = {"runs": build(args, "runs"), "model": build_with_model(args, chosen)}
+    else:
+        systems, folders = SYSTEMS, {variant: build(args, variant) for variant in INDEXES}
     curves: Curves = {}
-    for system in SYSTEMS:
+    for system in systems:
         curves |= measure(system, folders[system.index], questions)
     for kind in KINDS:
         count = sum(question["metadata"]["type"] == kind for question in questions)
         rows = []
-        for system in SYSTEMS:
+        for system in systems:
             cells = zip(*[curves[system, kind, metric] for metric in METRICS], strict=True)
             rows.append([system.name, *(f"{first:.1f} / {second:.1f}" for first, second in cells)])
         print_table(

@@ -155,10 +155,12 @@ class Frontier:
 
 def _chunks_beneath(children: Ints, parents: Ints, count: int) -> list[int]:
     """Each pass settles one more layer."""
-    sizes, before = np.zeros(count), None
-    while not np.array_equal(sizes, before):  # type: ignore[arg-type]
-        sizes, before = np.bincount(parents, np.append(sizes, 1).take(children, mode="clip"), count), sizes
-    return list(sizes.astype(int).tolist())
+    sizes = np.zeros(count, np.int64)
+    while True:
+        beneath = np.bincount(parents, np.append(sizes, 1).take(children, mode="clip"), count)
+        if np.array_equal(beneath, sizes):
+            return list(sizes.tolist())
+        sizes = beneath.astype(np.int64)
 
 
 def _still_true(earlier: pa.Table | None, cache: Cache) -> pa.Table:

@@ -39,6 +39,7 @@ _MOSTLY = 0.7  # of a word's chunks, which a name or a capital must have to stan
 _TRUE_OF, _LIFT = 0.65, 2.5  # a label's aims: this share of its node, and this many times its rate elsewhere
 _AGAIN = 0.4  # what a chunk counts for each further word of the label that it holds
 _PENALTY = 3  # what a word's rate elsewhere counts against it
+_NEARLY_ALL = 0.75  # of the corpus; such a node has little to be told from, and gets its commonest words
 _FINALISTS = 16
 _TRIPLES = np.array(list(combinations_with_replacement(range(_FINALISTS), 3))).T
 """Every label of up to three finalists. A shorter one repeats a word."""
@@ -122,8 +123,9 @@ def choose(nodes: pa.Table, sizes: Ints, corpus: pa.ListArray, total: int) -> pa
     masks[cells], rates = pc.list_flatten(nodes["masks"]).to_numpy(), np.zeros(masks.shape, np.float32)
     # Rounded, so that a small change elsewhere in the corpus seldom changes a label.
     rates[cells] = np.round(np.append(counted, 0)[places.to_numpy()] / len(corpus) * 50) / 50
-    sampled, part = np.minimum(sizes, SAMPLE)[:, None], np.minimum(sizes / total, 0.5)[:, None]
-    elsewhere = (np.maximum(rates - part * np.bitwise_count(masks) / sampled, 0) / (1 - part)).astype("f4")
+    sampled, part = np.minimum(sizes, SAMPLE)[:, None], (sizes / total)[:, None]
+    outside = np.maximum(rates - part * np.bitwise_count(masks) / sampled, 0)
+    elsewhere = np.divide(outside, 1 - part, out=np.zeros_like(rates), where=part < _NEARLY_ALL).clip(0, 1)
     batches = (slice(start, start + _BATCH_NODES) for start in range(0, len(nodes), _BATCH_NODES))
     best = np.concatenate([_best_triples(masks[own], sampled[own], elsewhere[own]) for own in batches])
     chosen = np.where(best < 0, -1, best + rows.searchsorted(np.arange(len(nodes)))[:, None])
@@ -138,14 +140,15 @@ def _best_triples(masks: NDArray[np.uint64], sampled: Ints, elsewhere: Floats) -
     """
     shares = (np.bitwise_count(masks) / sampled).astype(np.float32)
     finalists = np.argsort(np.where(masks > 0, elsewhere - shares, np.inf), kind="stable")[:, :_FINALISTS]
-    masks, shares, elsewhere = (np.take_along_axis(each, finalists, 1) for each in (masks, shares, elsewhere))
+    rows = np.arange(len(masks))[:, None]
+    masks, shares, elsewhere = masks[rows, finalists], shares[rows, finalists], elsewhere[rows, finalists]
     counts = np.diff(_TRIPLES, axis=0, prepend=-1) != 0
     own = np.bitwise_count(np.bitwise_or.reduce(masks[:, _TRIPLES], 1)) / sampled.astype(np.float32)
     others = 1 - (1 - elsewhere[:, _TRIPLES] * counts).prod(1)  # as if the words were independent
     reached = np.minimum(np.minimum(own / _TRUE_OF, own / (_LIFT * others + 1e-3)), 1)
     worth = own + ((_AGAIN * shares - _PENALTY * elsewhere)[:, _TRIPLES] * counts).sum(1)
     best = np.where(reached == reached.max(1, keepdims=True), worth, -np.inf).argmax(1)
-    picks, rows = _TRIPLES.T[best], np.arange(len(masks))[:, None]
+    picks = _TRIPLES.T[best]
     kept = counts.T[best] & (shares > elsewhere)[rows, picks]
     return np.where(kept, finalists[rows, picks], -1)
 

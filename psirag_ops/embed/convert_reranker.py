@@ -28,7 +28,7 @@ def convert_reranker(model: CrossEncoder) -> Converted | None:
 
 def _convert(model: CrossEncoder, network: Any) -> Converted | None:
     tokenizer, base = counting_tokenizer(model.tokenizer.backend_tokenizer.to_str()), network.base_model
-    tokenizer.enable_truncation(model.max_seq_length)
+    tokenizer.enable_truncation(model.max_seq_length or network.config.max_position_embeddings)
     segments = array(base.embeddings.token_type_embeddings.weight)
     words = np.vstack([array(base.get_input_embeddings().weight), segments[-1] - segments[0]])
     head = network.classifier

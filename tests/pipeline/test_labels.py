@@ -38,6 +38,10 @@ def test_a_label_is_true_of_most_of_its_node_and_of_little_else(corpus):
         assert not any(part in " ".join(node.keywords[:3]) for part in ("U0BM", "http", "example", "Swift"))
 
 
+def test_the_root_is_labelled_with_what_its_chunks_share(corpus):
+    assert {word.lower() for word in corpus.nodes()[-1].keywords[:2]} == {"company", "data"}
+
+
 def test_the_outline_and_an_overview_begin_with_the_topics(corpus):
     with corpus.open() as index, index.view() as view:
         found = topics(view)
