@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from psirag_ops.embed.devices import gpu
 from psirag_ops.embed.model import folder_revision, precision
 from psirag_ops.embed.onnx_model import Converted, OnnxReranker, Pair
+from psirag_ops.embed.portable import converted_file
 from psirag_ops.errors import PsiragError
 
 if TYPE_CHECKING:
@@ -26,8 +27,6 @@ def relevance(model: str, query: str, texts: Sequence[str]) -> list[float]:
 
 @lru_cache(maxsize=2)
 def _scorer(model: str) -> Callable[[list[Pair]], Sequence[float]]:
-    from psirag_ops.embed.portable import converted_file
-
     def convert() -> Converted | None:
         loaded = _load(model, "float32")
         from psirag_ops.embed.convert_reranker import convert_reranker

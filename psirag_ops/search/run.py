@@ -7,7 +7,6 @@ from psirag_ops.errors import InputError
 from psirag_ops.search.hits import Hit, Hits, node_hit
 from psirag_ops.search.modes import MODES
 from psirag_ops.search.query import Query, check_k
-from psirag_ops.search.rerank import relevance
 from psirag_ops.search.results import NAMED, Result, in_order
 from psirag_ops.settings.search import SearchSettings
 from psirag_ops.store.nodes import Node
@@ -73,6 +72,8 @@ def _read(view: View, found: list[Result]) -> list[tuple[Result, Node]]:
 
 def _reranked(model: str, query: Query, head: list[tuple[Result, Node]]) -> Iterator[Result]:
     """The reranker reads each chunk alone, and cannot see why a link leads to it."""
+    from psirag_ops.search.rerank import relevance
+
     free = [result._replace(node=node) for result, node in head if not result.pinned]
     texts = [node.text for result, node in head if not result.pinned]
     scores = relevance(model, query.text, texts) if texts else []

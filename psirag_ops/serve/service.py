@@ -1,11 +1,13 @@
 """What the routes share: the index, who may read it, and the threads that do."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
+from psirag_ops.errors import PsiragError
 from psirag_ops.index import Index
 from psirag_ops.serve.access import Access, narrowed
 from psirag_ops.serve.bodies import Scoped
@@ -26,7 +28,9 @@ class Service:
         self.index = index
         self.settings = limits = index.settings.serve
         self.access = Access.of(limits, groups)
-        local = isinstance(index.store, EmbeddedStore) and not index.status().manifest.encoder.url
+        local = isinstance(index.store, EmbeddedStore) and not index.settings.embed.url
+        with suppress(PsiragError):  # nothing may be published yet
+            local = local and not index.status().manifest.encoder.url
         threads = _LOCAL_THREADS if local else _WAITING_THREADS
         self.reads = Lane("reads", threads=threads, capacity=limits.max_pending, timeout=limits.timeout)
         self.batches = Lane("batches", threads=2, capacity=32, timeout=limits.long_timeout)
