@@ -7,10 +7,12 @@ import regex
 
 from psirag_ops.abstract.grounding import invented
 from psirag_ops.abstract.stopwords import language_of, stop_words
+from psirag_ops.text.sentences import sentence_spans
 from psirag_ops.text.terms import terms
 
 _ECHO = 6  # words in a row
 _LOOP, _REPEATS = 4, 3  # words in a row, and how often
+_LONG_SENTENCE = 40  # characters
 _STUB = 5  # words
 _ENOUGH_TO_TELL = 12  # words
 _SCRIPTS = [
@@ -35,9 +37,12 @@ def fault_of(summary: str, children: Sequence[str], prompt: str) -> str | None:
     echoed = set(_runs(said, _ECHO)).intersection(_runs(terms(prompt, keep_stop_words=True), _ECHO))
     if echoed and not echoed.issubset(_runs(source, _ECHO)):
         return "it repeats the instructions"
-    if _loops(said):
+    if _loops(said) or _repeats_sentences(summary):
         return "it repeats itself"
-    if len(said) < min(_STUB, len(source) / 4):
+    is_empty_phrase = (
+        len(said) < min(_ENOUGH_TO_TELL, len(source) / 50) and len({*terms(summary)} & {*source}) < 2
+    )
+    if len(said) < min(_STUB, len(source) / 4) or is_empty_phrase:
         return "it is too short to say anything"
     if len(said) >= _ENOUGH_TO_TELL and _in_another_language(summary, children):
         return "it is not in the passages' language"
@@ -56,6 +61,12 @@ def _loops(said: Sequence[str]) -> bool:
     """Parallel sentences repeat a phrase too, but each adds new words, and a loop does not."""
     runs = Counter(_runs(said, _LOOP))
     return max(runs.values(), default=0) >= _REPEATS and len(runs) < runs.total() / 2
+
+
+def _repeats_sentences(summary: str) -> bool:
+    """Several of them, word for word."""
+    sentences = [summary[start:end] for start, end in sentence_spans(summary) if end - start > _LONG_SENTENCE]
+    return len(sentences) - len(set(sentences)) > 1
 
 
 def _in_another_language(summary: str, children: Sequence[str]) -> bool:

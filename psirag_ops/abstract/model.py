@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, WithJsonSchema, create_model
@@ -19,6 +19,7 @@ from psirag_ops.llm.errors import RejectedError, ReplyError, TooLongError
 from psirag_ops.llm.meter import Meter
 from psirag_ops.llm.text import without_reasoning
 from psirag_ops.settings.llm import LlmSettings
+from psirag_ops.text.sentences import sentence_spans
 
 # It is the same for every node and comes first, so a server's prefix cache reads it once. It shows no
 # sample reply, which a small model would copy.
@@ -141,7 +142,10 @@ def _plain(text: str) -> str:
     return _CONTROL.sub(" ", without_reasoning(text)).strip()
 
 
-def _summary(text: str) -> str:
+def _summary(most: int, text: str) -> str:
+    """A server ends the text at `most` characters, in the middle of a sentence."""
+    if len(text) == most and len(spans := sentence_spans(text)) > 1:
+        text = text[: spans[-1][0]]
     if not any(map(str.isalnum, text := _plain(text))):
         raise ValueError("it is empty")
     return text
@@ -168,6 +172,6 @@ def _reply(tokens: int) -> type[_Reply]:
     return create_model(
         "abstract",
         __base__=_Reply,
-        summary=Annotated[str, AfterValidator(_summary), length],
+        summary=Annotated[str, AfterValidator(partial(_summary, 5 * tokens)), length],
         keywords=Annotated[list[str], AfterValidator(_phrases), count],
     )

@@ -31,6 +31,11 @@ def test_a_faithful_abstract_passes(summary):
         ("The valve leaked, " + "and the valve was replaced, " * 8, "repeats itself"),
         ("Part X-200", "too short"),
         (
+            "Velmora supplies a check valve rated to 16 bar. A cracked valve leaked chlorine at Fenwick. "
+            * 2,
+            "repeats itself",
+        ),
+        (
             "Das Ventil wird von einer Firma geliefert, und es ist in dem Werk im März nicht dicht gewesen.",
             "language",
         ),
@@ -46,6 +51,11 @@ def test_a_faithful_abstract_passes(summary):
 )
 def test_each_fault_is_named(summary, fault):
     assert fault in fault_of(summary, CHILDREN, PROMPT)
+
+
+def test_a_phrase_that_takes_nothing_from_long_passages_is_a_stub():
+    assert "too short" in fault_of("A summary of the given passages.", CHILDREN * 10, PROMPT)
+    assert fault_of("A valve leaked, and hotels are refunded.", CHILDREN * 10, PROMPT) is None
 
 
 def test_a_number_that_was_spoken_digit_by_digit_may_be_written_in_digits():

@@ -42,6 +42,15 @@ def test_half_an_abstract_is_asked_for_again(scripted, writer, chunks, empty):
     assert writer(server).write(chunks("A pump.")).text == "whole\nWhole."
 
 
+def test_a_sentence_that_the_schema_cut_off_is_dropped(scripted, writer, chunks):
+    def script(call):
+        schema = call.body["response_format"]["json_schema"]["schema"]
+        most = schema["properties"]["summary"]["maxLength"]
+        return {"summary": "It runs. The manager explains that a".rjust(most), "keywords": ["pump"]}
+
+    assert writer(scripted(script, flavour="llama")).write(chunks("A pump.")).summary == "It runs."
+
+
 def test_a_long_reply_is_cut_at_a_sentence_within_the_cap(scripted, writer, chunks, cap):
     reply = {"summary": "The pump runs all night. " * 200, "keywords": [f"phrase {n}" for n in range(50)]}
     abstract = writer(scripted(lambda call: reply)).write(chunks("A pump."))
