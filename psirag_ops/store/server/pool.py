@@ -48,7 +48,12 @@ class Connections:
                 return connection.execute(query, parameters, binary=True).fetchall()
 
         with self._database.explained():
-            return _twice(run, self._pool.drain)
+            try:
+                return _twice(run, self._pool.drain)
+            except errors.UndefinedTable:  # an outage ended the pin, and the version's vectors were dropped
+                raise UnavailableError(
+                    "the version was removed from Postgres while it was being read. Try again"
+                ) from None
 
 
 class Pins:

@@ -16,6 +16,8 @@ import pytest
 from psirag_ops.errors import ConflictError, PsiragError, UnavailableError
 from psirag_ops.store.scope import OPERATOR
 from psirag_ops.store.server import ServerPublisher, ServerStore
+from psirag_ops.store.server.pool import Connections
+from psirag_ops.store.server.postgres import Database
 from tests.store.sample import Sample, assert_shows, chunks
 from tests.store.server.relays import Relay, http_relay
 
@@ -270,3 +272,11 @@ def test_an_answer_from_only_some_shards_is_an_error(servers, corpus_name, publi
         pytest.raises(UnavailableError, match="shards"),
     ):
         read_whole(store)
+
+
+def test_a_table_that_went_with_its_version_is_a_reason_to_try_again(servers, corpus_name):
+    with closing(Connections(Database(servers.postgres, corpus_name), 1, timeout=10)) as pool:
+        with ServerPublisher(*servers, corpus_name) as publisher:
+            publish_next(publisher)
+        with pytest.raises(UnavailableError, match="removed"):
+            pool.fetch("SELECT key FROM vectors_99")
