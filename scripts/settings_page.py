@@ -42,11 +42,10 @@ def table(section, without=()):
 def page():
     parts = [PAGE.read_text(encoding="utf-8").partition(FIRST)[0] + FIRST, table(Settings)]
     for name, value in Settings():
-        if isinstance(value, Section):
-            parts.append(f"## `[{name}]`")
-            if name == "embed":
-                parts.append(_AS_FOR_LLM)
-            parts.append(table(type(value), _SHARED if name == "embed" else ()))
+        if name == "embed":
+            parts += ["## `[embed]`", _AS_FOR_LLM, table(type(value), _SHARED)]
+        elif isinstance(value, Section):
+            parts += [f"## `[{name}]`", table(type(value))]
     parts += [
         "## `[sources.NAME]`",
         "Also any key of `[read]`.",

@@ -11,7 +11,7 @@ from sentence_transformers import CrossEncoder
 from psirag_ops.embed.architectures import ARCHITECTURES, bert
 from psirag_ops.embed.convert import attempted, fastest_accurate, is_small_enough, relative_error
 from psirag_ops.embed.graph import Graph, Precision, array
-from psirag_ops.embed.model import counting_tokenizer
+from psirag_ops.embed.model import model_tokenizer
 from psirag_ops.embed.onnx_model import Converted, OnnxReranker
 from psirag_ops.embed.probes import PROBES
 
@@ -27,7 +27,7 @@ def convert_reranker(model: CrossEncoder) -> Converted | None:
 
 
 def _convert(model: CrossEncoder, network: Any) -> Converted | None:
-    tokenizer, base = counting_tokenizer(model.tokenizer.backend_tokenizer.to_str()), network.base_model
+    tokenizer, base = model_tokenizer(model), network.base_model
     tokenizer.enable_truncation(model.max_seq_length or network.config.max_position_embeddings)
     segments = array(base.embeddings.token_type_embeddings.weight)
     words = np.vstack([array(base.get_input_embeddings().weight), segments[-1] - segments[0]])

@@ -15,7 +15,7 @@ from psirag_ops.keys import digest
 
 if TYPE_CHECKING:
     import torch
-    from sentence_transformers import SentenceTransformer
+    from sentence_transformers import CrossEncoder, SentenceTransformer
 
 _NO_REMOTE_CODE = (
     "psirag-ops runs no code that comes with a model; serve it with vLLM and pass --embed-url, "
@@ -129,7 +129,7 @@ def hub_revision(model: str) -> tuple[str, str]:
     )
 
 
-def model_tokenizer(model: "SentenceTransformer") -> Tokenizer:
+def model_tokenizer(model: "SentenceTransformer | CrossEncoder") -> Tokenizer:
     return counting_tokenizer(getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).to_str())
 
 

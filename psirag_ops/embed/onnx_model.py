@@ -29,7 +29,7 @@ class Converted:
 
     graph: bytes
     tokenizer: Tokenizer
-    """It neither pads nor truncates."""
+    """It never pads, and only a reranker's truncates."""
     words: NDArray[np.float16]
     """The embedding table. It stays outside the graph, so that only the rows in use are read from disk."""
     precision: str

@@ -38,17 +38,17 @@ class NeighbourCache:
 
     def _read(self, folder: Folder, name: str, rows: Ints) -> tuple[Neighbours, Pairs]:
         edges, keys = folder.read_table(f"spanning-{name}"), folder.read_table(f"neighbours-{name}", ["key"])
-        moved = rows_of(prefixes(keys["key"]), prefixes(self.keys)[rows])
+        moved = rows_of(prefixes(keys["key"]), prefixes(self.keys)[rows]).astype(np.int32)
         moved[moved < 0] = EMPTY
+        start = 0
         with folder.parquet(f"neighbours-{name}") as file:
             lists = Neighbours.unknown(len(rows), file.schema_arrow.field("others").type.list_size)
-            start, narrow = 0, moved.astype(np.int32)
             for group in range(file.num_row_groups):
                 part = file.read_row_group(group, ["others", "scores"])
                 old = Neighbours(to_matrix(part["others"]), to_matrix(part["scores"]))
-                lists.carry_over(old, narrow[start : start + len(part)], narrow)
+                lists.carry_over(old, moved[start : start + len(part)], moved)
                 start += len(part)
-        tree = Pairs.from_table(edges).renumbered(moved)
+        tree = Pairs.from_table(edges).renumbered(moved.astype(np.int64))
         whole = (tree.first != EMPTY) & (tree.second != EMPTY)
         return lists, Pairs(*(column[whole] for column in tree))
 
